@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from agents import checkpoint
-from agents.convergence import convergence_episode
-from agents.history import Evaluation, History
-from agents.joint_q_learning import JointQLearning
-from agents.learner import Learner, TabularLearner
-from agents.multi_q import MultiQ
-from agents.multi_sarsa import MultiSarsa
-from agents.prioritized_sweeping import PrioritizedSweeping
-from agents.q_learning import QLearning
-from agents.random_agent import RandomAgent
-from agents.sarsa import Sarsa
-from agents.schedules import Schedule
-from agents.training import train
-from servicezoo_core.files import FilePath
+from agents.algorithms.joint_q_learning import JointQLearning
+from agents.algorithms.multi_q import MultiQ
+from agents.algorithms.multi_sarsa.learner import MultiSarsa
+from agents.algorithms.prioritized_sweeping.learner import PrioritizedSweeping
+from agents.algorithms.q_learning import QLearning
+from agents.algorithms.random_agent import RandomAgent
+from agents.algorithms.sarsa import Sarsa
+from agents.tabular import checkpoint
+from agents.tabular.learner import Learner, TabularLearner
+from agents.tabular.schedules import Schedule
+from agents.training.convergence import convergence_episode
+from agents.training.history import Evaluation, History
+from agents.training.run import train
+from servicezoo_core.io.files import FilePath
 
 __all__ = [
     "LEARNERS",

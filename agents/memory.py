@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.index import Index, find_or_add
-from agents.records import record
-from agents.schedules import rate_at
+from agents.tabular.index import Index, find_or_add
+from agents.tabular.records import record
+from agents.tabular.schedules import rate_at
 from agents.values import Values, invalidate
 from servicezoo_core.jit import joining, kernel
 from servicezoo_core.streams import keyed

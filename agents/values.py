@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.records import Zeros, record
+from agents.tabular.records import Zeros, record
 from servicezoo_core.jit import kernel
 
 ROW = record(

@@ -6,8 +6,8 @@ from ipa_envs.game import MarketGame
 from ipa_envs.market import Market
 from ipa_envs.presets import bidder_game
 from servicezoo_core import registry
+from servicezoo_core.adapters.vector import TeamVectorEnv
 from servicezoo_core.envs import ParallelEnv, SingleEnv
-from servicezoo_core.vector import TeamVectorEnv
 
 
 def parallel_env(market: Market | None = None, **settings: Any) -> ParallelEnv:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from servicezoo_core.display import printable
+from servicezoo_core.io.display import printable
 
 Demand = Callable[[Any], Any]  # price -> amount: floats with one resource, arrays with several
 _ROUNDING = 1e-9  # a demand this far out of range is a rounding error, not a fault

@@ -14,8 +14,8 @@ from ipa_envs.static import as_demand
 from ipa_envs.utilities import Utility, as_utility, utilities_at
 from ipa_envs.welfare import MEASURES
 from servicezoo_core.checks import choice, number, whole
-from servicezoo_core.display import html_table
-from servicezoo_core.unchanging import Unchanging
+from servicezoo_core.immutable import Immutable
+from servicezoo_core.io.display import html_table
 
 REWARDS = ("individual", *MEASURES)
 SUPPLY_PER_CLIENT = 5.0
@@ -92,7 +92,7 @@ def _check_grids(resource: Resource) -> None:
             raise ValueError(f"max_{kind} ({top:g}) must be a multiple of {kind}_resolution ({step:g})")
 
 
-class Market(Unchanging):
+class Market(Immutable):
     """An Iterative Price Adjustment market. The defaults are the paper's. It never changes once made.
 
     Args:

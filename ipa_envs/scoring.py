@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ipa_envs.demand import DemandFunction, on_price_grid, price_grid
+from ipa_envs.analysis.demand import DemandFunction, on_price_grid, price_grid
+from ipa_envs.analysis.negotiation import allocate, starting_prices
 from ipa_envs.game import MarketGame
 from ipa_envs.market import Market, plain
-from ipa_envs.negotiation import allocate, starting_prices
 from ipa_envs.solver import optimal_welfare
 from ipa_envs.welfare import Welfare, mean_welfare, social_welfare
+from servicezoo_core.adapters.parallel import actions_of, rehearsal
 from servicezoo_core.checks import whole
-from servicezoo_core.dicts import actions_of, rehearsal
-from servicezoo_core.display import html_table
 from servicezoo_core.game import Policy
+from servicezoo_core.io.display import html_table
 from servicezoo_core.scores import deviation, standard_error
 
 

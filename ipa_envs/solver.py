@@ -13,7 +13,7 @@ from ipa_envs.tables import MAX_POINTS
 from ipa_envs.utilities import Utility, curve_values, utilities_at
 from ipa_envs.welfare import MEASURES, Welfare, social_welfare
 from servicezoo_core.checks import choice, fits_memory, whole
-from servicezoo_core.display import html_table
+from servicezoo_core.io.display import html_table
 
 MAX_REFINE = 1_000
 MAX_WORK = 5e9  # additions: several seconds

@@ -7,7 +7,7 @@ import numpy as np
 from ipa_envs.calls import name_of
 from ipa_envs.market import Market
 from ipa_envs.welfare import MEASURES, Welfare
-from servicezoo_core.display import plot_text
+from servicezoo_core.io.display import plot_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,10 +11,10 @@ import pettingzoo
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
-from servicezoo_core.adapter import Adapter
-from servicezoo_core.batch import OUTSIDE_SPACE, TERMINATED, TRUNCATED
+from servicezoo_core.adapters.base import Adapter
+from servicezoo_core.adapters.batch import OUTSIDE_SPACE, TERMINATED, TRUNCATED
+from servicezoo_core.adapters.vector import TeamVectorEnv, VectorEnv
 from servicezoo_core.game import Game
-from servicezoo_core.vector import TeamVectorEnv, VectorEnv
 
 _LISTED_MASKS = 20_000  # a list of rows is quicker to index than an array, but takes more room
 _NOT_RUNNING = "no episode is running: call reset() before step()"

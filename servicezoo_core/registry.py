@@ -7,10 +7,10 @@ from typing import Any
 import gymnasium
 import pettingzoo
 
-from servicezoo_core.aec import TurnEnv
+from servicezoo_core.adapters.aec import TurnEnv
+from servicezoo_core.adapters.vector import TeamVectorEnv, VectorEnv
 from servicezoo_core.envs import ParallelEnv, SingleEnv
 from servicezoo_core.game import Game
-from servicezoo_core.vector import TeamVectorEnv, VectorEnv
 
 Maker = str | Callable[..., Game]  # a function, or its "module:name"
 _VECTOR_OPTIONS = ("autoreset_mode", "mask_in_observation", "render_mode")

@@ -7,7 +7,7 @@ import pytest
 import agents
 import ipa_envs
 import wsc_envs
-from servicezoo_core.dicts import as_parallel
+from servicezoo_core.adapters.parallel import as_parallel
 
 
 def check_random_play(env, random_actions, rng, steps=300):

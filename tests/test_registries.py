@@ -17,8 +17,8 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test, state_test
 
-from servicezoo_core.batch import TWO_CORES_FROM
-from servicezoo_core.dicts import as_parallel, split_mask
+from servicezoo_core.adapters.batch import TWO_CORES_FROM
+from servicezoo_core.adapters.parallel import as_parallel, split_mask
 
 TRAJECTORIES = pathlib.Path(__file__).parent / "trajectories.json"
 
@@ -64,7 +64,7 @@ def test_the_native_vector_env_equals_gymnasiums_own(single_id, mode, rng):
     settings = {"max_cycles": 70}
     native = gymnasium.make_vec(single_id, 3, autoreset_mode=mode, mask_in_observation=True, **settings)
     looped = gymnasium.make_vec(single_id, 3, "sync", vector_kwargs={"autoreset_mode": mode}, **settings)
-    assert type(native).__module__ == "servicezoo_core.vector"
+    assert type(native).__module__ == "servicezoo_core.adapters.vector"
     assert (native.observation_space, native.action_space) == (looped.observation_space, looped.action_space)
     assert data_equivalence(native.reset(seed=7), looped.reset(seed=7), exact=True)
     endings = 0

@@ -3,12 +3,13 @@
 from typing import Any
 
 from servicezoo_core import registry
+from servicezoo_core.adapters.vector import TeamVectorEnv
 from servicezoo_core.envs import ParallelEnv, SingleEnv
 from servicezoo_core.game import Game, Policy
-from servicezoo_core.vector import TeamVectorEnv
-from wsc_envs import scoring, solver, workflows
-from wsc_envs.game import CompositionGame
-from wsc_envs.problem import Problem
+from wsc_envs import workflows
+from wsc_envs.graphs import scoring, solver
+from wsc_envs.graphs.game import CompositionGame
+from wsc_envs.graphs.problem import Problem
 
 
 def _game(problem: Any, **settings: Any) -> Game:
@@ -34,7 +35,7 @@ def vector_env(problem: Any, num_envs: int = 1, *, team: bool = False, **setting
 
 
 def solve(problem: Any, **options: Any) -> Any:
-    """The exact optimum. `wsc_envs.solver.solve` and `wsc_envs.workflows.solve` list the options."""
+    """The exact optimum. `wsc_envs.graphs.solver.solve` and `wsc_envs.workflows.solve` list the options."""
     if not isinstance(problem, Problem | workflows.WorkflowProblem):
         raise ValueError(
             f"solve takes a problem, such as env.unwrapped.game.problem; got {type(problem).__name__}"
@@ -47,7 +48,7 @@ def solve(problem: Any, **options: Any) -> Any:
 
 
 def evaluate(policy: Policy, env: Any, **options: Any) -> Any:
-    """Score any policy. `wsc_envs.scoring.evaluate` and `wsc_envs.workflows.evaluate` list the options."""
+    """Score any policy."""
     if not callable(policy):
         raise ValueError(f"a policy is a callable, such as learner.policy; got {type(policy).__name__}")
     game = getattr(getattr(env, "unwrapped", None), "game", None)

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agents.progress import progress_bar
 from servicezoo_bench.report import write_report
 from servicezoo_bench.sweep.engines import execute
 from servicezoo_bench.sweep.job import Job
@@ -17,7 +16,8 @@ from servicezoo_bench.sweep.run import check_job
 from servicezoo_bench.sweep.spec import SHIPPED, Spec, find_spec, parse_spec, read_spec
 from servicezoo_bench.sweep.store import Store
 from servicezoo_core.checks import choice, whole
-from servicezoo_core.files import FilePath
+from servicezoo_core.io.files import FilePath
+from servicezoo_core.io.progress import progress_bar
 
 __all__ = ["Results", "bench", "load_results", "reproduce", "write_report"]
 

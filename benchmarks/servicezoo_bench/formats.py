@@ -9,7 +9,7 @@ from typing import Any
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """A table in which users' text is never read as a formula."""
-    from servicezoo_core.display import spreadsheet_text
+    from servicezoo_core.io.display import spreadsheet_text
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(spreadsheet_text, row) for row in [header, *rows])

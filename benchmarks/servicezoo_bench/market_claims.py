@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ipa_envs import DemandFunction, Market
-from ipa_envs.demand import price_grid
+from ipa_envs.analysis.demand import price_grid
 from ipa_envs.market import combinations
 from ipa_envs.utilities import utilities_at
 

@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
 import ipa_envs
 import wsc_envs
 from agents import sb3
-from servicezoo_core.dicts import as_parallel, split_mask
+from servicezoo_core.adapters.parallel import as_parallel, split_mask
 
 QUICK = {"n_steps": 16, "batch_size": 64, "n_epochs": 2, "seed": 0}
 

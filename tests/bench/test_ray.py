@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import servicezoo_bench
-from servicezoo_core.code_cache import cache_folder
+from servicezoo_core.jit.cache import cache_folder
 
 # The cluster runs in an empty folder, so the user's module and catalog can reach it only through Ray.
 CLUSTER_AND_SWEEP = """

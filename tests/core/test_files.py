@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from servicezoo_core import files
+from servicezoo_core.io import files
 
 
 def test_nothing_is_overwritten_unasked(tmp_path):

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from servicezoo_core.checks import choice, fits_memory
-from servicezoo_core.display import MAX_ROWS, html_table
+from servicezoo_core.io.display import MAX_ROWS, html_table
 from wsc_envs.catalogs.headings import attribute_name, split_heading, unit_name
 
 MAX_ATTRIBUTES = 256

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from servicezoo_core.checks import choice
-from servicezoo_core.files import blaming
+from servicezoo_core.io.files import blaming
 from wsc_envs.catalogs.catalog import Catalog
 from wsc_envs.catalogs.cells import is_number, parse_columns
 from wsc_envs.catalogs.headings import KNOWN_KINDS, QWS_UNITS, attribute_name, split_heading

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from servicezoo_core.files import FilePath, decode, read_bytes
+from servicezoo_core.io.files import FilePath, decode, read_bytes
 from wsc_envs.catalogs.cells import is_number
 
 MAX_BYTES = 128 * 2**20  # of a file, and of what an archive unpacks to

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from servicezoo_core.checks import choice, fits_memory
-from servicezoo_core.files import FilePath
+from servicezoo_core.io.files import FilePath
 from wsc_envs.catalogs.cells import is_number
 from wsc_envs.catalogs.headings import split_heading
 from wsc_envs.catalogs.measurements import Measurements, are_ids, are_impossible

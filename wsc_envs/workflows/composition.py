@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from servicezoo_core.dicts import split_mask
-from servicezoo_core.display import html_table
+from servicezoo_core.adapters.parallel import split_mask
+from servicezoo_core.io.display import html_table
 from wsc_envs.workflows.sla import Bound
 
 if TYPE_CHECKING:

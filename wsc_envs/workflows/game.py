@@ -6,10 +6,10 @@ import numpy as np
 from gymnasium import spaces
 
 from servicezoo_core.checks import choice, fits_memory, whole
-from servicezoo_core.display import printable
 from servicezoo_core.game import MAX_AGENTS, Game, World
+from servicezoo_core.io.display import printable
+from wsc_envs.workflows.aggregation.registers import Registers
 from wsc_envs.workflows.problem import WorkflowProblem
-from wsc_envs.workflows.registers import Registers
 from wsc_envs.workflows.rules import (
     AGGREGATE,
     BUDGET,

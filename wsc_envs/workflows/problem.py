@@ -7,27 +7,27 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from servicezoo_core.checks import choice, number, whole
-from servicezoo_core.display import html_table
-from servicezoo_core.files import FilePath
+from servicezoo_core.immutable import Immutable
+from servicezoo_core.io.display import html_table
+from servicezoo_core.io.files import FilePath
 from servicezoo_core.streams import checked_seed
-from servicezoo_core.unchanging import Unchanging
 from wsc_envs import catalogs
 from wsc_envs.catalogs import Catalog, attribute_name
 from wsc_envs.catalogs.headings import QWS_UNITS
-from wsc_envs.workflows.aggregation import aggregate
-from wsc_envs.workflows.attributes import (
+from wsc_envs.workflows.aggregation.aggregate import aggregate
+from wsc_envs.workflows.aggregation.attributes import (
     WEIGHTED_BY_DEFAULT,
     by_attribute,
     checked_weights,
     describe_attribute,
 )
+from wsc_envs.workflows.aggregation.formula import Formula
 from wsc_envs.workflows.blocks import Block
 from wsc_envs.workflows.candidates import assign_candidates
 from wsc_envs.workflows.composition import Check, WorkflowComposition
-from wsc_envs.workflows.formula import Formula
+from wsc_envs.workflows.formats.storage import load_workflow
 from wsc_envs.workflows.problem_file import save_problem
 from wsc_envs.workflows.sla import MAX_BOUNDS, Bound, parse_sla
-from wsc_envs.workflows.storage import load_workflow
 from wsc_envs.workflows.workflow import Workflow
 
 TIGHTNESS = {"loose": 0.3, "medium": 0.6, "tight": 0.9}
@@ -58,7 +58,7 @@ class Constraint(NamedTuple):
         return max(self.measure.worst - self.ceiling, 1e-100)
 
 
-class WorkflowProblem(Unchanging):
+class WorkflowProblem(Immutable):
     """Bind one service to each task, for the highest utility that keeps every bound.
 
     Args:

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from servicezoo_core import files
-from servicezoo_core.files import FilePath
+from servicezoo_core.io import files
+from servicezoo_core.io.files import FilePath
 from wsc_envs.catalogs import Catalog
-from wsc_envs.workflows.storage import block_as_json, block_from_json
+from wsc_envs.workflows.formats.storage import block_as_json, block_from_json
 from wsc_envs.workflows.workflow import Workflow
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from servicezoo_core.adapters.parallel import actions_of, rehearsal
 from servicezoo_core.checks import whole
-from servicezoo_core.dicts import actions_of, rehearsal
-from servicezoo_core.display import html_table
 from servicezoo_core.game import Policy
+from servicezoo_core.io.display import html_table
 from servicezoo_core.scores import deviation, standard_error
 from wsc_envs.workflows.composition import Check
 from wsc_envs.workflows.game import UNBOUND, WorkflowGame

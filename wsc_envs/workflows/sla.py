@@ -7,7 +7,7 @@ from typing import NamedTuple
 from servicezoo_core.checks import number
 from wsc_envs.catalogs import attribute_name
 from wsc_envs.catalogs.headings import split_heading, unit_name
-from wsc_envs.workflows.attributes import CERTAIN, Attribute
+from wsc_envs.workflows.aggregation.attributes import CERTAIN, Attribute
 
 MAX_BOUNDS = 12
 _MILLISECONDS = {"us": 1e-3, "ms": 1.0, "s": 1e3, "min": 6e4, "h": 3.6e6}

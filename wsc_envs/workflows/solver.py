@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from servicezoo_core.checks import number
-from servicezoo_core.display import html_table
-from wsc_envs.workflows.baselines import greedy
+from servicezoo_core.io.display import html_table
 from wsc_envs.workflows.composition import WorkflowComposition
 from wsc_envs.workflows.problem import Constraint, WorkflowProblem
-from wsc_envs.workflows.pruning import useful_rows
 from wsc_envs.workflows.sla import Bound
+from wsc_envs.workflows.solvers.heuristics import greedy
+from wsc_envs.workflows.solvers.pruning import useful_rows
 
 DEFAULT_TIME_LIMIT = 60.0
 
@@ -128,7 +128,7 @@ def _search(
     deadline: float,
     optimise: bool,
 ) -> tuple[str, np.ndarray | None, float]:
-    from wsc_envs.workflows.milp import Program
+    from wsc_envs.workflows.solvers.milp import Program
 
     program = Program(problem, rows, constraints, optimise)
     places = [problem.constraints.index(one) for one in constraints]

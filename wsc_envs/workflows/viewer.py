@@ -6,7 +6,7 @@ from matplotlib.collections import LineCollection, PatchCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from servicezoo_core.display import new_figure, plot_text, printable
+from servicezoo_core.io.display import new_figure, plot_text, printable
 from wsc_envs.workflows.layout import GAP, TASK_HEIGHT, TASK_WIDTH, Layout, Point
 from wsc_envs.workflows.workflow import Workflow
 

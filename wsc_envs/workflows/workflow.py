@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from servicezoo_core.checks import choice, number
-from servicezoo_core.display import as_png
-from servicezoo_core.files import FilePath
+from servicezoo_core.io.display import as_png
+from servicezoo_core.io.files import FilePath
 from wsc_envs.workflows.blocks import MAX_TASKS, Block, Choice, Loop, Task, as_block, distinct
 
 MAX_RUNS = 1e12
@@ -106,7 +106,7 @@ class Workflow:
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the JSON file that `load_workflow` reads."""
-        from wsc_envs.workflows.storage import save_workflow
+        from wsc_envs.workflows.formats.storage import save_workflow
 
         save_workflow(self, path, overwrite)
 

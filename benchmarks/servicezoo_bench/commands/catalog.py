@@ -32,7 +32,7 @@ def catalog(
     overwrite: Overwrite = False,
 ) -> None:
     """Show how a catalog file was read. With --out, save it as a plain CSV with names and units."""
-    from servicezoo_core.files import write_text
+    from servicezoo_core.io.files import write_text
     from wsc_envs.catalogs import load_catalog
 
     names: Any = None

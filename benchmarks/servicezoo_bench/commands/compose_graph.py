@@ -12,12 +12,12 @@ import wsc_envs
 from servicezoo_bench.commands.output import claim_files, pairs, print_table, shows_progress
 from servicezoo_bench.formats import to_csv, to_json
 from servicezoo_core.checks import choice, whole
-from servicezoo_core.display import new_figure, save_figure
-from servicezoo_core.files import write_text
+from servicezoo_core.io.display import new_figure, save_figure
+from servicezoo_core.io.files import write_text
 from servicezoo_core.registry import single_ids, team_ids
 from servicezoo_core.scores import deviation
-from wsc_envs import presets
-from wsc_envs.scoring import Score
+from wsc_envs.graphs import presets
+from wsc_envs.graphs.scoring import Score
 
 FILES = ("result.json", "learning_curve.png", "learning_curve.csv", "composition.png", "composition.csv")
 CURVE_POINTS = 50

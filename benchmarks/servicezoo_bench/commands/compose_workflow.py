@@ -8,8 +8,8 @@ import wsc_envs
 from servicezoo_bench.commands.output import claim_files, pairs, print_table, shows_progress
 from servicezoo_bench.formats import to_csv, to_json
 from servicezoo_core.checks import choice, whole
-from servicezoo_core.display import printable, save_figure
-from servicezoo_core.files import write_text
+from servicezoo_core.io.display import printable, save_figure
+from servicezoo_core.io.files import write_text
 from servicezoo_core.scores import deviation
 from wsc_envs import workflows
 from wsc_envs.workflows import WorkflowComposition, WorkflowProblem

@@ -113,8 +113,8 @@ def _print(result: dict[str, Any]) -> None:
 def _write(experiment: "Experiment", result: dict[str, Any], out: Path, overwrite: bool) -> None:
     from ipa_envs import save_demands
     from servicezoo_bench.market_experiment import FIGURES
-    from servicezoo_core.display import save_figure
-    from servicezoo_core.files import write_text
+    from servicezoo_core.io.display import save_figure
+    from servicezoo_core.io.files import write_text
 
     summary, matches, demands = (out / name for name in _DATA_FILES)
     header = {"format": "servicezoo.market-result", "version": 1}

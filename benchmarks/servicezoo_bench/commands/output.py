@@ -50,7 +50,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
     from rich.table import Column, Table
     from rich.text import Text
 
-    from servicezoo_core.display import cell
+    from servicezoo_core.io.display import cell
 
     columns = [Column(Text(cell(name)), overflow="fold") for name in header]
     table = Table(

@@ -8,7 +8,7 @@ import pandas
 
 import ipa_envs
 from ipa_envs import STATIC_CLIENTS, DemandFunction, Tournament, Welfare
-from ipa_envs.tournaments import Match
+from ipa_envs.analysis.tournaments import Match
 from servicezoo_bench.market_experiment import CONSTANT, UNTRAINED
 from servicezoo_bench.papers.verdicts import above, judge
 from servicezoo_bench.report.section import Section

@@ -15,7 +15,7 @@ from servicezoo_bench.sweep.metrics import METRICS
 from servicezoo_bench.sweep.results import CELL, Results
 from servicezoo_bench.sweep.statistics import CONFIDENCE
 from servicezoo_bench.sweep.store import Store
-from servicezoo_core.files import atomic_write
+from servicezoo_core.io.files import atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

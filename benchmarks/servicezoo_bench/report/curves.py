@@ -6,7 +6,7 @@ import pandas
 
 from servicezoo_bench.sweep.metrics import METRICS
 from servicezoo_bench.sweep.statistics import interval
-from servicezoo_core.display import new_figure, plot_text, printable
+from servicezoo_core.io.display import new_figure, plot_text, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pandas
 
 from servicezoo_bench.sweep.statistics import Estimate
-from servicezoo_core.display import printable, spreadsheet_text
+from servicezoo_core.io.display import printable, spreadsheet_text
 
 _BLANK = (math.nan,) * 3
 _LATEX = str.maketrans(

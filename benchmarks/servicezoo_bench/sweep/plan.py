@@ -18,7 +18,7 @@ from servicezoo_bench.sweep.job import FACTORY, Job, data_name
 from servicezoo_bench.sweep.spec import EnvEntry, Experiment, LearnerEntry, Settings, Spec
 from servicezoo_bench.sweep.trainers import DEEP_LEARNERS
 from servicezoo_core.checks import choice
-from servicezoo_core.files import read_bytes
+from servicezoo_core.io.files import read_bytes
 
 MAX_RUNS = 200_000
 FILE_SETTINGS = ("catalog", "problem", "workflow", "replay")

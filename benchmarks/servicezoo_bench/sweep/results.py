@@ -14,7 +14,7 @@ from servicezoo_bench.sweep.metrics import METRICS
 from servicezoo_bench.sweep.statistics import estimate, interquartile_mean
 from servicezoo_bench.sweep.store import SWEEP_VERSION, Store
 from servicezoo_core.checks import choice
-from servicezoo_core.files import FilePath
+from servicezoo_core.io.files import FilePath
 
 CELL = ["experiment", "env", "learner"]
 

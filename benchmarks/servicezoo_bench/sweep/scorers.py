@@ -11,11 +11,11 @@ import numpy as np
 import ipa_envs
 import wsc_envs
 from ipa_envs.game import MarketGame
-from servicezoo_core.dicts import as_parallel
+from servicezoo_core.adapters.parallel import as_parallel
 from servicezoo_core.game import Policy
 from servicezoo_core.scores import deviation
 from wsc_envs import workflows
-from wsc_envs.game import CompositionGame
+from wsc_envs.graphs.game import CompositionGame
 from wsc_envs.workflows.game import WorkflowGame
 
 Scores = dict[str, float]

@@ -19,7 +19,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from servicezoo_core.files import read_bytes
+from servicezoo_core.io.files import read_bytes
 
 Files = Mapping[str, bytes]  # by relative path, with / between its parts
 DATA = "_data"

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from servicezoo_bench.sweep.metrics import METRICS
 from servicezoo_core.checks import choice
-from servicezoo_core.files import FilePath, read_text
+from servicezoo_core.io.files import FilePath, read_text
 
 SHIPPED = Path(__file__).parents[1] / "specs"
 SPEC_VERSION = 1

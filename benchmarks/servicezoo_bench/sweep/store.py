@@ -7,7 +7,7 @@ from typing import Any
 
 from servicezoo_bench.formats import to_json
 from servicezoo_bench.sweep.job import RUN_VERSION, Record
-from servicezoo_core.files import check_format, read_json, write_text
+from servicezoo_core.io.files import check_format, read_json, write_text
 
 INDEX, RUNS = "sweep.json", "runs"
 SWEEP_VERSION = 1

@@ -10,8 +10,8 @@ import agents
 from servicezoo_bench.sweep.envs import check_keywords
 from servicezoo_bench.sweep.job import FACTORY, Job
 from servicezoo_bench.sweep.scorers import Scorer, Scores
+from servicezoo_core.adapters.parallel import as_parallel
 from servicezoo_core.checks import choice
-from servicezoo_core.dicts import as_parallel
 from wsc_envs import workflows
 
 DEEP_LEARNERS = ("ppo", "a2c", "dqn", "sac", "td3")

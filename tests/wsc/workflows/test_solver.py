@@ -9,11 +9,11 @@ from wsc_envs.workflows import (
     WorkflowProblem,
     genetic,
     greedy,
-    milp,
     random_workflow_problem,
     solve,
 )
-from wsc_envs.workflows.pruning import skyline
+from wsc_envs.workflows.solvers import milp
+from wsc_envs.workflows.solvers.pruning import skyline
 
 
 @pytest.mark.parametrize("prune", [True, False])

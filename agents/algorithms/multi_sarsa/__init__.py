@@ -1,0 +1,1 @@
+"""Multi-Sarsa, in its joint and its factored form."""

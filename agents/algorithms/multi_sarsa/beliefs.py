@@ -1,0 +1,21 @@
+"""What the two forms of Multi-Sarsa share of fictitious play."""
+
+from typing import Any
+
+import numpy as np
+
+from agents.tabular.records import filled, record
+from servicezoo_core.jit import kernel
+from servicezoo_core.streams import below
+
+BELIEFS = record(fictitious_play=bool, counts=bool, off_policy=bool, samples=np.int64)
+
+
+def belief_setup(settings: dict[str, Any], off_policy: bool) -> np.ndarray:
+    return filled(BELIEFS, {**settings, "counts": settings["beliefs"] == "counts", "off_policy": off_policy})
+
+
+@kernel
+def is_sampled(wanted: int, left: int, streams: np.ndarray) -> bool:
+    """Whether to take the next of `left` remembered plays, so that `wanted` are drawn without replacement."""
+    return wanted >= left or (wanted > 0 and below(streams, 0, left) < wanted)

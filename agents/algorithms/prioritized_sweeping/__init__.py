@@ -1,0 +1,1 @@
+"""Prioritized sweeping, with its model and its planner."""

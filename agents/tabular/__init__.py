@@ -1,0 +1,1 @@
+"""What the tabular learners share: encodings, the layout of tables, and checkpoints."""

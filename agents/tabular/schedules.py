@@ -1,0 +1,65 @@
+"""Rates that change with the number of episodes learnt."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from agents.tabular.records import record
+from servicezoo_core.checks import choice, number, whole
+from servicezoo_core.jit import kernel
+
+SHAPES = ("linear", "exponential", "harmonic")
+_LINEAR, _EXPONENTIAL = 0, 1
+SCHEDULE = record(start=float, end=float, episodes=np.int64, shape_code=np.int64)
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """A rate that goes from `start` to `end` over `episodes` episodes, and then stays.
+
+    What changes by equal steps is the rate (`"linear"`), its logarithm (`"exponential"`) or its
+    reciprocal (`"harmonic"`). A dict with the same keys does as well wherever this is taken.
+    """
+
+    start: float
+    end: float
+    episodes: int
+    shape: str = "linear"
+
+    def __post_init__(self) -> None:
+        low = 0.0 if choice("schedule shape", self.shape, SHAPES) == "linear" else 1e-12
+        for name in ("start", "end"):
+            object.__setattr__(self, name, number(f"a {self.shape} {name}", getattr(self, name), low, 1.0))
+        object.__setattr__(self, "episodes", whole("a schedule's episodes", self.episodes, 1))
+
+
+def checked_rate(name: str, value: Any) -> float | dict[str, Any]:
+    """A number, a `Schedule` or its dict, as a plain JSON value."""
+    if isinstance(value, Mapping):
+        for key in value:
+            choice(f"key of the {name} schedule", key, [field.name for field in dataclasses.fields(Schedule)])
+        if missing := [key for key in ("start", "end", "episodes") if key not in value]:
+            raise ValueError(f"the {name} schedule lacks {' and '.join(missing)}")
+        value = Schedule(**value)
+    return dataclasses.asdict(value) if isinstance(value, Schedule) else number(name, value, 0.0, 1.0)
+
+
+def schedule_record(rate: float | dict[str, Any]) -> tuple[float, float, int, int]:
+    """What `checked_rate` returned, as a `SCHEDULE`."""
+    if isinstance(rate, dict):
+        return rate["start"], rate["end"], rate["episodes"], SHAPES.index(rate["shape"])
+    return rate, rate, 0, _LINEAR
+
+
+@kernel
+def rate_at(schedule: Any, episode: int) -> float:
+    if episode >= schedule.episodes:
+        return schedule.end
+    part = episode / schedule.episodes
+    if schedule.shape_code == _LINEAR:
+        return schedule.start + part * (schedule.end - schedule.start)
+    if schedule.shape_code == _EXPONENTIAL:
+        return schedule.start * (schedule.end / schedule.start) ** part
+    return 1 / ((1 - part) / schedule.start + part / schedule.end)

@@ -1,0 +1,1 @@
+"""Training and evaluating any learner on any env."""

@@ -1,0 +1,1 @@
+"""Demand functions, and what they do in the ordinary market."""

@@ -1,0 +1,1 @@
+"""State graphs: the composition paper's game, and its scenarios."""

@@ -1,0 +1,294 @@
+"""The rules of the team game, as kernels. Equation numbers are those of Wang et al. (2014).
+
+`plain` is a promise that there is one agent, one problem, no scenario and a reward on each step.
+It is a constant wherever it is passed, so the compiler drops the branches that it rules out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from servicezoo_core.game import Rules, World, random_legal
+from servicezoo_core.jit import kernel, prefetch
+from servicezoo_core.streams import below, uniform
+from wsc_envs.graphs.conditions import mask_period, observe_call, success_chance
+from wsc_envs.graphs.tables import EDGE, QOS, REWARD, Conditions, Tables
+
+TEAM, INDIVIDUAL, COMPOSITION = range(3)
+NONE = -1
+LOOK_AHEAD = 8  # envs
+CYCLES_PER_STEP = 50  # the default step limit, for each service on the longest path
+
+
+class Model(NamedTuple):
+    tables: Tables
+    conditions: Conditions
+    signal: int  # TEAM, INDIVIDUAL or COMPOSITION
+
+
+class State(NamedTuple):
+    node: np.ndarray  # [env, agent]
+    invoked: np.ndarray  # [env, agent] the service just called, or NONE
+    problem: np.ndarray  # [env] which problem of a pool
+    walked: np.ndarray  # [env, edge] the first service that walked the edge, or NONE
+    parent: np.ndarray  # [env, node] the edge that joined the node to the initial one, or NONE
+    end: np.ndarray  # [env] the first terminal node joined, or NONE
+    earned: np.ndarray  # [env, edge] what walking it earned; kept for the COMPOSITION signal alone
+    owed: np.ndarray  # [env, agent] rewards since the agent last moved; likewise
+    stack: np.ndarray  # [env, node] scratch for `_join`
+    scored: np.ndarray  # [1] NONE in play; in evaluation, the problem whose walk must be finished
+
+
+class Info(NamedTuple):
+    own_reward: np.ndarray  # [env, agent] this agent's term of Eq. 6
+    own_done: np.ndarray  # [env, agent] it stands on a terminal node
+    illegal: np.ndarray  # [env, agent] its action was masked
+    failed: np.ndarray  # [env, agent] its call failed
+    qos: np.ndarray  # [env, agent, attribute] what its call observed; 0 without one
+
+
+@kernel
+def _problem(world: World, env: int, plain: bool) -> int:
+    return 0 if plain else world.state.problem[env]
+
+
+@kernel
+def _clear(info: Info, env: int, agent: int) -> None:
+    info.own_reward[env, agent] = 0.0
+    info.illegal[env, agent] = False
+    info.failed[env, agent] = False
+    for attribute in range(info.qos.shape[2]):
+        info.qos[env, agent, attribute] = 0.0
+
+
+@kernel
+def _place(world: World, env: int, agent: int, node: int, plain: bool) -> None:
+    tables, problem = world.model.tables, _problem(world, env, plain)
+    world.state.node[env, agent] = node
+    world.frame.observation[env, agent, 0] = node
+    world.info.own_done[env, agent] = tables.counts[problem, node] == 0
+    # Pools have no changing masks, so at most one of the two terms is above 0.
+    block = 0 if plain else problem + mask_period(world.model.conditions, world.frame.episode[env])
+    world.frame.mask_row[env, agent] = block * tables.counts.shape[1] + node
+
+
+@kernel
+def _show_teammates(world: World, env: int) -> None:
+    n_parts = world.frame.observation.shape[2]
+    for part in range(1, n_parts):
+        for agent in range(n_parts):
+            world.frame.observation[env, agent, part] = world.state.node[env, part - (part <= agent)]
+
+
+@kernel
+def reset(world: World, env: int) -> None:
+    tables, state, streams = world.model.tables, world.state, world.frame.streams
+    problem = state.scored[0]
+    if problem == NONE:
+        problem = below(streams, env, len(tables.initial))
+    state.problem[env] = problem
+    state.end[env] = NONE
+    for edge in range(state.walked.shape[1]):
+        state.walked[env, edge] = NONE
+    for node in range(state.parent.shape[1]):
+        state.parent[env, node] = NONE
+    for agent in range(state.node.shape[1]):
+        node = tables.initial[problem]
+        if agent and not world.model.conditions.congestion:  # Def. 4
+            node = tables.starts[problem, below(streams, env, tables.n_starts[problem])]
+        _place(world, env, agent, node, False)
+        _clear(world.info, env, agent)
+        state.invoked[env, agent] = NONE
+        state.owed[env, agent] = 0.0
+    _show_teammates(world, env)
+
+
+@kernel
+def _choose(world: World, env: int, agent: int, action: int, plain: bool) -> int:
+    """The service that the action invokes: a random legal one if it is masked, and NONE at the end."""
+    tables, frame = world.model.tables, world.frame
+    problem, node = _problem(world, env, plain), world.state.node[env, agent]
+    if tables.counts[problem, node] == 0:
+        return NONE
+    illegal = action >= tables.counts[problem, node]
+    if not plain and world.model.conditions.mask_periods > 1:
+        illegal = frame.masks[frame.mask_row[env, agent], action] == 0
+    world.info.illegal[env, agent] = illegal
+    return tables.first[problem, node] + (random_legal(frame, env, agent) if illegal else action)
+
+
+@kernel
+def _call(world: World, env: int, agent: int, service: int, plain: bool) -> float:
+    """Invoke a service, record what was observed, and return Eq. 3 for it."""
+    (tables, conditions, _), info, frame = world.model, world.info, world.frame
+    problem, episode = _problem(world, env, plain), frame.episode[env]
+    if not plain and conditions.failure_attribute != NONE:
+        chance = success_chance(tables, conditions, problem, service, episode)
+        if uniform(frame.streams, env) >= chance:
+            illegal = info.illegal[env, agent]
+            _clear(info, env, agent)
+            info.illegal[env, agent], info.failed[env, agent] = illegal, True
+            return conditions.failure_reward
+        info.failed[env, agent] = False
+    if not plain and conditions.alters_qos:
+        load = 0
+        for other in range(info.qos.shape[1]):
+            load += world.state.invoked[env, other] == service
+        reward = observe_call(
+            tables, conditions, service, episode, load, frame.streams, env, info.qos[env, agent]
+        )
+    else:
+        reward = tables.services[problem, service, REWARD]
+        for attribute in range(info.qos.shape[2]):
+            info.qos[env, agent, attribute] = tables.services[problem, service, QOS + attribute]
+    return tables.lowest[problem] if info.illegal[env, agent] else reward
+
+
+@kernel
+def _draw_edge(world: World, env: int, problem: int, service: int) -> int:
+    tables = world.model.tables
+    edge = int(tables.services[problem, service, EDGE])
+    if edge >= 0:
+        return edge
+    outcome, draw = ~edge, uniform(world.frame.streams, env)
+    while draw >= tables.outcome_below[problem, outcome]:
+        outcome += 1
+    return tables.outcome_edge[problem, outcome]
+
+
+@kernel
+def _join(world: World, env: int, edge: int) -> None:
+    """Spread from a newly walked edge to all that it joins to the initial node (Defs. 5 and 6).
+
+    Each node keeps the edge that joined it first, so the choice of path never looks at rewards.
+    """
+    tables, state, problem = world.model.tables, world.state, world.state.problem[env]
+    source, target = tables.edges[problem, edge, 0], tables.edges[problem, edge, 1]
+    if state.parent[env, target] != NONE:
+        return
+    if source != tables.initial[problem] and state.parent[env, source] == NONE:
+        return
+    state.parent[env, target], state.stack[env, 0], height = edge, target, 1
+    while height:
+        height -= 1
+        node = state.stack[env, height]
+        if tables.counts[problem, node] == 0 and state.end[env] == NONE:
+            state.end[env] = node
+        for onward in range(tables.first_edge[problem, node], tables.first_edge[problem, node + 1]):
+            target = tables.edges[problem, onward, 1]
+            if state.walked[env, onward] != NONE and state.parent[env, target] == NONE:
+                state.parent[env, target], state.stack[env, height] = onward, target
+                height += 1
+
+
+@kernel
+def _move(world: World, env: int, agent: int, service: int, plain: bool) -> None:
+    state, problem = world.state, _problem(world, env, plain)
+    edge = _draw_edge(world, env, problem, service)
+    target = world.model.tables.edges[problem, edge, 1]
+    _place(world, env, agent, target, plain)
+    if plain or state.node.shape[1] == 1:  # a lone walker joins as it goes, and needs no search
+        state.walked[env, edge] = service
+        if world.info.own_done[env, 0]:
+            state.end[env] = target
+    elif state.walked[env, edge] == NONE:
+        state.walked[env, edge] = service
+        if world.model.signal == COMPOSITION and not world.model.conditions.congestion:
+            state.earned[env, edge], state.owed[env, agent] = state.owed[env, agent], 0.0
+        _join(world, env, edge)
+    elif not world.model.conditions.congestion:
+        state.owed[env, agent] = 0.0
+
+
+@kernel
+def _composition_reward(world: World, env: int) -> float:
+    tables, state, frame = world.model.tables, world.state, world.frame
+    problem, n_agents, total = state.problem[env], state.node.shape[1], 0.0
+    if not frame.terminated[env]:
+        last_step = frame.cycles[env] + 1 >= frame.max_cycles[0]
+        return (
+            worst_quality(tables, world.model.conditions, problem, frame.max_cycles[0]) if last_step else 0.0
+        )
+    if n_agents == 1 or world.model.conditions.congestion:
+        for agent in range(n_agents):
+            total += state.owed[env, agent]
+        return total / n_agents
+    node = state.end[env]
+    while node != tables.initial[problem]:
+        total += state.earned[env, state.parent[env, node]]
+        node = tables.edges[problem, state.parent[env, node], 0]
+    return total
+
+
+@kernel
+def worst_quality(tables: Tables, conditions: Conditions, problem: int, max_cycles: int) -> float:
+    """A quality that no finished walk falls below."""
+    if conditions.failure_attribute != NONE:
+        return conditions.failure_reward * max(max_cycles, CYCLES_PER_STEP * tables.longest[problem])
+    return tables.lowest[problem] * tables.longest[problem]
+
+
+@kernel
+def _fetch_for(world: World, actions: np.ndarray, env: int, n_agents: int, plain: bool) -> None:
+    """A large batch spends its time waiting for memory, so ask early for what an env is about to touch."""
+    tables, state, problem = world.model.tables, world.state, _problem(world, env, plain)
+    _, n_services, width = tables.services.shape
+    for agent in range(n_agents):
+        node = state.node[env, agent]
+        row = (problem * n_services + tables.first[problem, node] + actions[env, agent]) * width
+        prefetch(tables.services, row)
+        prefetch(tables.services, row + width - 1)
+        prefetch(state.walked, env * state.walked.shape[1] + tables.first_edge[problem, node])
+        if not plain:
+            prefetch(state.parent, env * state.parent.shape[1] + node)
+
+
+@kernel
+def _step(world: World, actions: np.ndarray, env: int, plain: bool) -> None:
+    model, state, info, frame = world
+    n_agents, signal = (1, TEAM) if plain else (state.node.shape[1], model.signal)
+    if env + LOOK_AHEAD < len(actions):
+        _fetch_for(world, actions, env + LOOK_AHEAD, n_agents, plain)
+    for agent in range(n_agents):
+        state.invoked[env, agent] = _choose(world, env, agent, actions[env, agent], plain)
+    shared, all_done = 0.0, True
+    for agent in range(n_agents):
+        service = state.invoked[env, agent]
+        if service == NONE:
+            _clear(info, env, agent)
+            continue
+        reward = _call(world, env, agent, service, plain)
+        info.own_reward[env, agent] = reward
+        shared += reward  # Eq. 6
+        if signal == COMPOSITION:
+            state.owed[env, agent] += reward
+        if plain or not info.failed[env, agent]:
+            _move(world, env, agent, service, plain)
+        all_done &= info.own_done[env, agent]
+    if not plain:
+        _show_teammates(world, env)
+
+    if n_agents == 1 or model.conditions.congestion:
+        frame.terminated[env] = all_done
+    elif state.scored[0] != NONE:
+        frame.terminated[env] = info.own_done[env, 0]
+    else:
+        frame.terminated[env] = state.end[env] != NONE
+    if signal == COMPOSITION:
+        shared = _composition_reward(world, env)
+    for agent in range(n_agents):
+        frame.reward[env, agent] = info.own_reward[env, agent] if signal == INDIVIDUAL else shared
+
+
+@kernel
+def step(world: World, actions: np.ndarray, env: int) -> None:
+    _step(world, actions, env, False)
+
+
+@kernel
+def plain_step(world: World, actions: np.ndarray, env: int) -> None:
+    _step(world, actions, env, True)
+
+
+RULES = Rules(reset, step)
+PLAIN_RULES = Rules(reset, plain_step)

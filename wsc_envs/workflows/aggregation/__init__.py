@@ -1,0 +1,1 @@
+"""From the services' QoS to a workflow's end-to-end QoS."""

@@ -1,0 +1,1 @@
+"""Workflow files: BPMN, WfFormat and our own."""

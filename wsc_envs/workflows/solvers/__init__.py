@@ -1,0 +1,1 @@
+"""The MILP, and the heuristics that it is compared with."""
