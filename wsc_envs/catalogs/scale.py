@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from servicezoo_core.checks import choice, number
-from wsc_envs.catalogs import Catalog, attribute_name
-from wsc_envs.catalogs.headings import KNOWN_KINDS
+from wsc_envs.catalogs.catalog import Catalog
+from wsc_envs.catalogs.headings import KNOWN_KINDS, attribute_name
 
 DEFAULT_WEIGHTS = {"response_time": -0.25, "throughput": 0.25, "availability": 0.25, "reliability": 0.25}
 
