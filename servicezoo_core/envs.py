@@ -1,8 +1,9 @@
 """One env behind the PettingZoo and Gymnasium APIs: a batch of one."""
 
+import contextvars
 import functools
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -18,6 +19,10 @@ from servicezoo_core.game import Game
 
 _LISTED_MASKS = 20_000  # a list of rows is quicker to index than an array, but takes more room
 _NOT_RUNNING = "no episode is running: call reset() before step()"
+# While `evaluate` asks a policy: from the env that the policy looks at, to the one that is being played.
+env_in_play: contextvars.ContextVar[Callable[[Any], Any]] = contextvars.ContextVar(
+    "env_in_play", default=lambda env: env
+)
 
 
 class _Views:
@@ -71,8 +76,13 @@ class _OneEnv(Adapter):
         return views.observation if views.is_index else self.batch.observe()[0]
 
     def state(self) -> np.ndarray:
-        self._require_reset()
-        return self.game.state(self.batch.world, 0)
+        """The global state, a point of `state_space`. During `evaluate`, that of the copy being played."""
+        env = env_in_play.get()(self)
+        env._require_reset()
+        return env.game.state(env.batch.world, 0)
+
+    def _masks(self) -> np.ndarray:
+        return env_in_play.get()(self).batch.action_masks()[0]
 
 
 class ParallelEnv(_OneEnv, pettingzoo.ParallelEnv):
@@ -131,11 +141,7 @@ class ParallelEnv(_OneEnv, pettingzoo.ParallelEnv):
         return observations, infos
 
     def action_masks(self) -> dict[str, np.ndarray]:
-        return dict(zip(self.game.agents, self.batch.action_masks()[0], strict=True))
-
-    def vectorized(self, num_envs: int, **options: Any) -> TeamVectorEnv:
-        """`num_envs` new envs like this one, stepped in one call."""
-        return TeamVectorEnv(self.game, num_envs, max_cycles=self.max_cycles, **options)
+        return dict(zip(self.game.agents, self._masks(), strict=True))
 
 
 class SingleEnv(_OneEnv, gymnasium.Env):
@@ -175,8 +181,40 @@ class SingleEnv(_OneEnv, gymnasium.Env):
         return observation, views.reward[0], status == TERMINATED, status == TRUNCATED, info
 
     def action_masks(self) -> np.ndarray:
-        return self.batch.action_masks()[0, 0]
+        return self._masks()[0]
 
-    def vectorized(self, num_envs: int, **options: Any) -> VectorEnv:
-        """`num_envs` new envs like this one, stepped in one call."""
-        return VectorEnv(self.game, num_envs, max_cycles=self.max_cycles, **options)
+
+def is_plain(env: Any) -> bool:
+    """Whether this is one of our envs as it was made, so that its compiled rules are all that it does."""
+    if type(env) not in (ParallelEnv, SingleEnv):
+        return False
+    codes = [getattr(getattr(env, name), "__code__", None) for name in ("reset", "step")]
+    return all(code is not None and code.co_filename == is_plain.__code__.co_filename for code in codes)
+
+
+def vectorize(env: Any, num_envs: int, *, team: bool | None = None, **options: Any) -> TeamVectorEnv:
+    """Make a batch of new envs like `env`, stepped in one compiled call.
+
+    Args:
+        env: One of our Gymnasium or PettingZoo parallel envs, without wrappers. It is not stepped.
+        num_envs: The size of the batch.
+        team: Whether arrays have an agent axis. By default they do for a PettingZoo env.
+        **options: Those of `TeamVectorEnv`, such as `autoreset_mode`.
+
+    Returns:
+        A Gymnasium vector env.
+
+    Examples:
+        >>> import pettingzoo, wsc_envs
+        >>> envs = wsc_envs.vectorize(pettingzoo.make("parallel", "wsc/vacation-v0"), 8)
+        >>> envs.reset(seed=0)[0].shape
+        (8, 4)
+    """
+    if not is_plain(env):
+        raise ValueError(
+            f"a batch steps the compiled rules itself, and would skip what {type(env).__name__} adds. "
+            "Pass one of our envs as it was made (env.unwrapped), and wrap the batch in vector wrappers."
+        )
+    env.idle_episode = env.episode
+    kind = TeamVectorEnv if (isinstance(env, ParallelEnv) if team is None else team) else VectorEnv
+    return kind(env.game, num_envs, **{"max_cycles": env.max_cycles, **options})

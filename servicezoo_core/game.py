@@ -1,9 +1,10 @@
 """The contract between a game's compiled rules and everything that runs them."""
 
 import abc
+import copy
 import functools
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 
 MAX_AGENTS = 256  # of a team that the user sizes
 Policy = Callable[[dict[Any, Any], dict[Any, Any]], Mapping[Any, Any]]
+
+# The info keys that learners rely on. A game may leave out any of them.
+OWN_REWARD = "own_reward"  # float: the agent's own term of a reward that the team shares
+OWN_DONE = "own_done"  # bool: the agent has finished, though the team's episode may go on
+WAITING = "waiting"  # bool: the agent's next action is ignored, but it will act again
 
 
 class Frame(NamedTuple):
@@ -33,6 +39,7 @@ class Frame(NamedTuple):
     seed: np.ndarray  # [env] uint64
     streams: np.ndarray  # [env] uint64, for `streams.uniform` and `streams.below`
     max_cycles: np.ndarray  # [1] int64
+    scored: np.ndarray  # [env] int64: -1 in training; in `evaluate`, which of `Game.problems` to play
 
 
 class World(NamedTuple):
@@ -97,6 +104,14 @@ def random_legal(frame: Frame, env: int, agent: int) -> int:
             return action
 
 
+@kernel
+def draw_problem(frame: Frame, env: int, n_problems: int) -> int:
+    """In `reset`: which problem of a pool to play. A lone problem takes nothing from the stream."""
+    if frame.scored[env] >= 0:
+        return frame.scored[env]
+    return below(frame.streams, env, n_problems) if n_problems > 1 else 0
+
+
 class Game(abc.ABC):
     """A configured game. It never changes once made, so envs and their copies share it."""
 
@@ -113,22 +128,37 @@ class Game(abc.ABC):
     masks: np.ndarray | None = None  # see `Frame.masks`; no row is all zero
     interchangeable: bool = False  # whether agents may share what they learn
     view: str = "index"  # any other view is a Box, read by `features`
+    # The "candidates" view: these features of each action in turn, and then these of the agent.
+    candidate_features: tuple[str, ...] = ()
+    agent_features: tuple[str, ...] = ()
+    problems: Sequence[Any] = (None,)  # what the family solves; with several, each episode draws one
+
+    @property
+    def needs_agent_ids(self) -> bool:
+        """Whether agents that see the same must act differently, so that a shared policy needs their ids."""
+        return len(self.agents) > 1 and not self.interchangeable
 
     @abc.abstractmethod
     def allocate(self, n_envs: int) -> tuple[Any, Any]:
         """Fresh `World.state` and `World.info` for a batch."""
 
-    @abc.abstractmethod
+    def states(self, world: World) -> np.ndarray:
+        """A fresh array [env, ...] of points of `state_space`. Define this, or the slower `state`."""
+        if type(self).state is Game.state:
+            raise NotImplementedError(f"{type(self).__name__} defines neither states nor state")
+        return np.stack([self.state(world, env) for env in range(len(world.frame.cycles))])
+
     def state(self, world: World, env: int) -> np.ndarray:
-        """A fresh point of `state_space`."""
+        """One env's global state."""
+        return self.states(world)[env]
 
-    @abc.abstractmethod
     def describe(self, world: World, env: int) -> str:
-        """The `ansi` rendering."""
+        """The `ansi` rendering; by default, the state's numbers."""
+        return f"Step {world.frame.cycles[env]}: {self.state(world, env)}"
 
-    @abc.abstractmethod
     def draw(self, world: World, env: int, figure: "Figure") -> None:
-        """The `rgb_array` and `human` rendering, on an empty figure."""
+        """The `rgb_array` and `human` rendering, on an empty figure; by default, the text."""
+        figure.text(0.05, 0.5, self.describe(world, env), parse_math=False)
 
     def apply_options(self, world: World, env: int, options: Mapping[str, Any]) -> None:  # noqa: B027
         """Adjust an env that was just reset. Unknown keys are ignored."""
@@ -158,6 +188,17 @@ class Game(abc.ABC):
         for array in leaves((self.model, self.masks)):
             digest.update(repr((array.dtype.str, array.shape)).encode() + array.tobytes())
         return digest.hexdigest()[:16]
+
+    @functools.cached_property
+    def memo(self) -> dict[Any, Any]:
+        """What was costly to work out about this game, such as its optima. Its variants share it."""
+        return {}
+
+    def variant(self, **changes: Any) -> Self:
+        """This game with another `view` or `max_cycles`. Override it if a view needs more than its name."""
+        twin = copy.copy(self)
+        vars(twin).update(changes, memo=self.memo)
+        return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import pettingzoo
@@ -10,10 +10,21 @@ import pettingzoo
 from servicezoo_core.adapters.aec import TurnEnv
 from servicezoo_core.adapters.vector import TeamVectorEnv, VectorEnv
 from servicezoo_core.envs import ParallelEnv, SingleEnv
+from servicezoo_core.family import Family
 from servicezoo_core.game import Game
 
 Maker = str | Callable[..., Game]  # a function, or its "module:name"
 _VECTOR_OPTIONS = ("autoreset_mode", "mask_in_observation", "render_mode")
+
+
+class Entry(NamedTuple):
+    """What the registries have no place for."""
+
+    family: Family | None
+    about: str
+
+
+ENTRIES: dict[str, Entry] = {}  # by id
 
 
 def _make(maker: Maker, *arguments: Any, **settings: Any) -> Game:
@@ -43,15 +54,29 @@ def vector_env(
     return (TeamVectorEnv if team else VectorEnv)(_make(maker, *arguments, **settings), num_envs, **options)
 
 
-def register_team(env_id: str, maker: str, **defaults: Any) -> None:
-    """Register a game with PettingZoo, as a parallel and as an AEC env."""
+def register_team(
+    env_id: str, maker: Maker, *, family: type[Family] | None = None, about: str = "", **defaults: Any
+) -> None:
+    """Register a game with PettingZoo, as a parallel and as an AEC env.
+
+    Args:
+        env_id: Such as "mine/relay-v0".
+        maker: A function or class that makes the `Game` from the id's keywords, or its "module:name".
+        family: The class that solves and scores it.
+        about: A line for `servicezoo list`.
+        **defaults: Keywords for `maker`, which users can override.
+    """
+    ENTRIES[env_id] = Entry(family() if family else None, about)
     settings = {"maker": maker, **defaults}
     pettingzoo.register("parallel", env_id, f"{__name__}:parallel_env", kwargs=settings)
     pettingzoo.register("aec", env_id, f"{__name__}:aec_env", kwargs=settings)
 
 
-def register_single(env_id: str, maker: str, **defaults: Any) -> None:
-    """Register a game of one agent with Gymnasium, with its native vector env."""
+def register_single(
+    env_id: str, maker: Maker, *, family: type[Family] | None = None, about: str = "", **defaults: Any
+) -> None:
+    """Register a game of one agent with Gymnasium, with its native vector env. See `register_team`."""
+    ENTRIES[env_id] = Entry(family() if family else None, about)
     gymnasium.register(
         env_id,
         f"{__name__}:single_env",

@@ -8,10 +8,11 @@ import agents
 import ipa_envs
 import wsc_envs
 from servicezoo_core.adapters.parallel import as_parallel
+from servicezoo_core.envs import vectorize
 
 
 def check_random_play(env, random_actions, rng, steps=300):
-    batch = env.vectorized(8, mask_in_observation=True)
+    batch = vectorize(env, 8, mask_in_observation=True)
     low, high = batch.game.reward_bounds
     seen, info = batch.reset(seed=int(rng.integers(1000)), options={"episode": int(rng.integers(5000))})
     layout = {key: (array.dtype, array.shape) for key, array in info.items()}

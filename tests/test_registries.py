@@ -19,6 +19,7 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, see
 
 from servicezoo_core.adapters.batch import TWO_CORES_FROM
 from servicezoo_core.adapters.parallel import as_parallel, split_mask
+from servicezoo_core.envs import vectorize
 
 TRAJECTORIES = pathlib.Path(__file__).parent / "trajectories.json"
 
@@ -82,7 +83,7 @@ def test_the_native_vector_env_equals_gymnasiums_own(single_id, mode, rng):
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
 def test_the_team_vector_env_equals_single_envs(team_id, mode, make_env, random_actions, rng):
     envs = [make_env(team_id, max_cycles=25) for _ in range(2)]
-    batch = envs[0].vectorized(2, autoreset_mode=mode)
+    batch = vectorize(envs[0], 2, autoreset_mode=mode)
 
     def check(index, observations, infos, batch_observation, batch_info):
         for slot, agent in enumerate(batch.possible_agents):
@@ -114,7 +115,7 @@ def test_the_team_vector_env_equals_single_envs(team_id, mode, make_env, random_
 def test_a_copy_in_mid_episode_continues_identically(any_id, clone, make_env, random_actions, rng):
     env = as_parallel(make_env(any_id, max_cycles=20))
     game = env.unwrapped.game
-    batch = env.unwrapped.vectorized(2)
+    batch = vectorize(env.unwrapped, 2)
     env.reset(seed=1)
     batch.reset(seed=1)
     play(env, random_actions(game, rng, 1)[0])
@@ -158,7 +159,7 @@ def test_misuse_is_named_and_changes_nothing(any_id, make_env):
         with pytest.raises(ValueError, match="outside the space"):
             env.step(dict.fromkeys(agents, 0) | {agents[-1]: action})
     assert np.array_equal(env.unwrapped.state(), before)
-    batch = env.unwrapped.vectorized(2)
+    batch = vectorize(env.unwrapped, 2)
     shape = batch.action_space.shape
     with pytest.raises(ResetNeeded):
         batch.step(np.zeros(shape, int))
@@ -185,7 +186,7 @@ def test_every_mode_renders(any_id, make_env, random_actions, rng):
 
 def trajectory(env, random_actions):
     """A digest of everything that 600 steps show, in episodes early and late on the clock."""
-    batch, rng, digest, total = env.vectorized(2), np.random.default_rng(0), hashlib.sha256(), 0.0
+    batch, rng, digest, total = vectorize(env, 2), np.random.default_rng(0), hashlib.sha256(), 0.0
     for episode in (0, 2300, 4100):
         batch.reset(seed=0, options={"episode": episode})
         for _ in range(200):
@@ -218,7 +219,7 @@ def test_importing_loads_nothing_heavy():
 
 def test_a_batch_on_two_threads_equals_small_ones(any_id, make_env, random_actions, rng):
     env, n_envs = make_env(any_id, max_cycles=5), TWO_CORES_FROM + 1
-    large, last = env.vectorized(n_envs), env.vectorized(3)
+    large, last = vectorize(env, n_envs), vectorize(env, 3)
     large.reset(seed=0)
     last.reset(seed=n_envs - 3)
     for _ in range(8):

@@ -1,5 +1,7 @@
 """QoS-aware service composition as PettingZoo and Gymnasium envs. Importing this registers the ids."""
 
+from servicezoo_core.envs import vectorize
+from servicezoo_core.policies import BatchPolicy
 from wsc_envs import workflows
 from wsc_envs.api import evaluate, parallel_env, single_env, solve, vector_env
 from wsc_envs.catalogs import Catalog, Measurements, draw_services, load_catalog, load_measurements
@@ -15,6 +17,7 @@ from wsc_envs.graphs.solver import Solution, greedy_policy
 from wsc_envs.graphs.tracking import dynamic_regret, recovery_times
 
 __all__ = [
+    "BatchPolicy",
     "Catalog",
     "Composition",
     "Measurements",
@@ -41,5 +44,6 @@ __all__ = [
     "solve",
     "vacation_problem",
     "vector_env",
+    "vectorize",
     "workflows",
 ]

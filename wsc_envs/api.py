@@ -5,6 +5,7 @@ from typing import Any
 from servicezoo_core import registry
 from servicezoo_core.adapters.vector import TeamVectorEnv
 from servicezoo_core.envs import ParallelEnv, SingleEnv
+from servicezoo_core.family import family_of
 from servicezoo_core.game import Game, Policy
 from wsc_envs import workflows
 from wsc_envs.graphs import scoring, solver
@@ -13,6 +14,8 @@ from wsc_envs.graphs.problem import Problem
 
 
 def _game(problem: Any, **settings: Any) -> Game:
+    if family := family_of(problem):
+        return family.game(problem, **settings)
     kind = workflows.WorkflowGame if isinstance(problem, workflows.WorkflowProblem) else CompositionGame
     return kind(problem, **settings)
 
@@ -36,6 +39,8 @@ def vector_env(problem: Any, num_envs: int = 1, *, team: bool = False, **setting
 
 def solve(problem: Any, **options: Any) -> Any:
     """The exact optimum. `wsc_envs.graphs.solver.solve` and `wsc_envs.workflows.solve` list the options."""
+    if family := family_of(problem):
+        return family.solve(problem, **options)
     if not isinstance(problem, Problem | workflows.WorkflowProblem):
         raise ValueError(
             f"solve takes a problem, such as env.unwrapped.game.problem; got {type(problem).__name__}"
@@ -49,6 +54,8 @@ def solve(problem: Any, **options: Any) -> Any:
 
 def evaluate(policy: Policy, env: Any, **options: Any) -> Any:
     """Score any policy."""
+    if family := family_of(env):
+        return family.evaluate(policy, env, **options)
     if not callable(policy):
         raise ValueError(f"a policy is a callable, such as learner.policy; got {type(policy).__name__}")
     game = getattr(getattr(env, "unwrapped", None), "game", None)

@@ -10,6 +10,7 @@ from timing import Work
 
 import ipa_envs  # noqa: F401 - registers its ids
 import wsc_envs  # noqa: F401
+from servicezoo_core.envs import vectorize
 
 
 def make(env_id: str, **settings: Any) -> Any:
@@ -31,7 +32,7 @@ def vector(env_id: str, n_envs: int, **settings: Any) -> Work:
     if env_id in gymnasium.registry:
         envs: Any = gymnasium.make_vec(env_id, n_envs, **settings)
         return drivers.batch_steps(envs, envs.single_action_space.n, n_envs, (n_envs,))
-    envs = make(env_id, **settings).vectorized(n_envs)
+    envs = vectorize(make(env_id, **settings), n_envs)
     return drivers.batch_steps(envs, envs.agent_action_space.n, n_envs, envs.action_space.shape)
 
 

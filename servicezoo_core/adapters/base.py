@@ -33,6 +33,10 @@ class Adapter:
             "interchangeable_agents": game.interchangeable,
             "reward": game.reward_signal,
         }
+        if game.view == "candidates":
+            self.metadata["candidate_features"] = game.candidate_features
+            self.metadata["agent_features"] = game.agent_features
+        self.idle_episode = 0  # while the clock stands here, any training is going on in another env
         self._window: Figure | None = None
 
     @property

@@ -99,6 +99,7 @@ def _new_frame(game: Game, n_envs: int) -> Frame:
         seed=np.zeros(n_envs, np.uint64),
         streams=np.zeros(n_envs, np.uint64),
         max_cycles=np.array([whole("max_cycles", game.max_cycles, 1)], np.int64),
+        scored=np.full(n_envs, -1, np.int64),
     )
 
 

@@ -35,6 +35,9 @@ class SoloEnv(pettingzoo.ParallelEnv):
     def action_space(self, agent: str) -> gymnasium.Space[Any]:
         return self.env.action_space
 
+    def state(self) -> np.ndarray:
+        return self.env.get_wrapper_attr("state")()
+
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         observation, info = self.env.reset(seed=seed, options=options)
         self.agents = [SOLO]

@@ -12,7 +12,7 @@ import pytest
 from pettingzoo.utils import BaseParallelWrapper
 
 import agents
-from servicezoo_core.envs import ParallelEnv
+from servicezoo_core.envs import ParallelEnv, vectorize
 
 CASES = [
     *((name, "dynamic", {"period": 20}, {}) for name in agents.LEARNERS),
@@ -227,7 +227,7 @@ def test_misuse_is_named(small):
         ((learner, small(n_states=40), 1), "spaces differ"),
         ((learner, small(n_agents=5), 1), "spaces differ"),
         ((agents.Sarsa, env, 1), "methods act and observe"),
-        ((learner, env.vectorized(2), 1), "one env"),
+        ((learner, vectorize(env, 2), 1), "one env"),
         ((learner, "wsc/team-v0", 1), "PettingZoo or Gymnasium env"),
         ((learner, env, -1), "episodes must be at least 0"),
         ((learner, env, 10**12), "in parts"),

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import wsc_envs
+from servicezoo_core.envs import vectorize
 from wsc_envs import Problem, Service
 
 
@@ -60,7 +61,7 @@ def test_the_composition_signal_pays_only_the_joined_path(by_hand):
 def test_def_4_one_agent_starts_on_the_initial_node_and_none_on_a_terminal():
     env = wsc_envs.parallel_env(wsc_envs.vacation_problem(1), 3)
     start_at(env, ["s0", "s2", "s5"])  # the paper's candidate initial state
-    envs = env.vectorized(2000)
+    envs = vectorize(env, 2000)
     nodes, _ = envs.reset(seed=0)
     assert set(nodes[:, 0]) == {0}  # so its s1 x s2 x s5 never occurs
     assert set(nodes[:, 1]) == set(range(10))

@@ -5,6 +5,7 @@ import numpy as np
 import pettingzoo
 import pytest
 
+from servicezoo_core.envs import vectorize
 from wsc_envs.catalogs import Catalog
 from wsc_envs.workflows import (
     Dag,
@@ -24,7 +25,7 @@ def team(problem=None, **settings):
 
 def play_all(problem, bindings, **settings):
     """The rewards [round, binding] and the last info of a vector env that plays one binding in each env."""
-    envs = team(problem, **settings).vectorized(len(bindings))
+    envs = vectorize(team(problem, **settings), len(bindings))
     padded = np.pad(bindings, ((0, 0), (0, len(problem.tasks) + 1)))
     envs.reset(seed=0)
     for _ in range(2):  # the second episode shows that nothing is left over from the first
