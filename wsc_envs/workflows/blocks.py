@@ -40,6 +40,10 @@ class Block:
         for part in self.parts:
             yield from part.walk()
 
+    def repeats(self) -> list[tuple["Block", float]]:
+        """The parts that can run, with how often each does in expectation."""
+        return [(part, 1) for part in self.parts]
+
     def task_names(self) -> Iterator[str]:
         return (block.name for block in self.walk() if isinstance(block, Task))
 
@@ -130,8 +134,7 @@ class Choice(Block):
             raise ValueError(f"{what} needs a list of {len(self.parts)} {field}, not {values!r:.60}")
         return listed
 
-    def branches(self) -> list[tuple[Block, float]]:
-        """The parts that can run, with their probabilities."""
+    def repeats(self) -> list[tuple[Block, float]]:
         return [(part, chance) for part, chance in zip(self.parts, self.probabilities, strict=True) if chance]
 
 
@@ -152,8 +155,7 @@ class Loop(Block):
         self.stated = None if count is None else whole(what, count, 1, MAX_COUNT)
         self.count = self.stated or DEFAULT_COUNT
 
-    def repeats(self) -> list[tuple[Block, int]]:
-        """The parts that run, with how often."""
+    def repeats(self) -> list[tuple[Block, float]]:
         return [(part, self.count - place) for place, part in enumerate(self.parts) if self.count > place]
 
 

@@ -46,7 +46,7 @@ class Workflow:
         if isinstance(block, Task):
             self.runs[self.index[block.name]] = expected
         elif isinstance(block, Choice):
-            for part, chance in block.branches():
+            for part, chance in block.repeats():
                 self._count_runs(part, expected * chance, most)
         else:
             for part, times in block.repeats() if isinstance(block, Loop) else [(p, 1) for p in block.parts]:

@@ -12,12 +12,14 @@ from wsc_envs.workflows import (
     Sequence,
     Workflow,
     WorkflowProblem,
-    aggregation,
     greedy,
     random_workflow,
     random_workflow_problem,
     solve,
 )
+from wsc_envs.workflows.aggregation import aggregate
+from wsc_envs.workflows.aggregation.attributes import Attribute
+from wsc_envs.workflows.aggregation.chance import success
 
 
 def one_each(root, sla=(), **columns):
@@ -80,7 +82,7 @@ def test_utility_is_scaled_by_the_aggregate_bounds(make_problem):
 def test_too_many_paths_give_a_labelled_bound(monkeypatch):
     root = Parallel(*(Choice(f"a{n}", f"b{n}") for n in range(4)))
     true = WorkflowProblem(root, n_services=3, tightness=0.5)
-    monkeypatch.setattr(aggregation, "MAX_OUTCOMES", 8)
+    monkeypatch.setattr(aggregate, "MAX_OUTCOMES", 8)
     rough = WorkflowProblem(root, n_services=3, tightness=0.5)
     assert true.exact
     assert not rough.exact
@@ -116,3 +118,17 @@ def test_the_generator_is_seeded_and_uses_every_pattern():
     assert repr(first.root) == repr(again.root) != repr(other.root)
     assert {Parallel, Choice, Loop, Dag, Sequence} <= set(map(type, first.root.walk()))
     assert len(first.tasks) == 30
+
+
+def test_the_chance_of_success_is_the_mean_over_paths_and_not_the_geometric_mean():
+    chance = success(Workflow(Sequence(Loop(Choice("a", "b"), 2), Parallel("c", "d"))))
+    burdens = -np.log([[0.99, 1], [0.5, 1], [0.9, 1], [0.8, 0.5]])
+    assert np.exp(-chance(burdens)) == pytest.approx([0.745**2 * 0.72, 0.5])
+    assert chance(np.full(4, 1000.0)) == pytest.approx(4000)
+    assert not success(Workflow(Sequence("a", "b"))).mixtures
+
+
+def test_a_probability_too_small_for_a_float_keeps_its_digits():
+    availability, burden = Attribute("availability", "product", "%", 100.0), 5000 * math.log(2)
+    assert availability.show(availability.precise_value(burden)) == "7.07981e-1504%"
+    assert availability.burden(availability.precise_value(burden)) == pytest.approx(burden, rel=1e-15)

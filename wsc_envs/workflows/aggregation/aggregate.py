@@ -75,12 +75,12 @@ class _Rules:
 
     def worst(self, block: Block) -> Sum:
         if isinstance(block, Choice):
-            return self.builder.peak((self.worst(part) for part, _ in block.branches()), flatten=True)
+            return self.builder.peak((self.worst(part) for part, _ in block.repeats()), flatten=True)
         return self.join(block, [self.worst(part) for part in _running(block)], flatten=True)
 
     def expectation(self, block: Block) -> Sum:
         if isinstance(block, Choice):
-            return add((self.expectation(part), chance) for part, chance in block.branches())
+            return add((self.expectation(part), chance) for part, chance in block.repeats())
         if self.kind == "min" or (self.kind == "time" and isinstance(block, Parallel | Dag)):
             try:
                 return add(self.outcomes(block).items())
@@ -93,7 +93,7 @@ class _Rules:
         if isinstance(block, Choice):
             return _merged(
                 (term, chance * inner)
-                for part, chance in block.branches()
+                for part, chance in block.repeats()
                 for term, inner in self.outcomes(part).items()
             )
         if isinstance(block, Loop):

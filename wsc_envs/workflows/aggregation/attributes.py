@@ -4,18 +4,21 @@ A burden is at least 0, is 0 where nothing runs, and less of it is better: a tim
 minus the logarithm of a probability, and otherwise the shortfall from the best service's value.
 """
 
+import math
 from collections.abc import Mapping
+from decimal import MIN_EMIN, Context, Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from servicezoo_core.checks import choice, number
-from wsc_envs.catalogs import Catalog, attribute_name
+from wsc_envs.catalogs import CERTAIN, Catalog, attribute_name, probability_unit
 from wsc_envs.catalogs.headings import KNOWN_KINDS
 
 KINDS = ("time", "sum", "product", "min", "mean")
 WEIGHTED_BY_DEFAULT = ("response_time", "availability", "throughput", "reliability", "cost", "price")
-CERTAIN = {"%": 100.0, "fraction": 1.0}
+_UNDERFLOW = 700  # past this burden, floats lose the probability's digits
+_WIDE = Context(prec=17, Emin=MIN_EMIN)
 
 
 class Attribute(NamedTuple):
@@ -29,6 +32,11 @@ class Attribute(NamedTuple):
         return self.kind in ("time", "sum")
 
     def burden(self, value: Any) -> Any:
+        """Of a number or an array, or of what `precise_value` gives."""
+        if isinstance(value, Decimal):
+            if self.kind == "product":
+                return math.log(self.top) - float(value.ln(_WIDE))
+            value = float(value)
         if self.kind == "product":
             with np.errstate(divide="ignore"):
                 return -np.log(np.divide(value, self.top))
@@ -39,7 +47,13 @@ class Attribute(NamedTuple):
             return float(self.top * np.exp(-burden))
         return float(burden if self.less_is_better else self.top - burden)
 
-    def show(self, value: float) -> str:
+    def precise_value(self, burden: float) -> float | Decimal:
+        """The value, as a Decimal where a probability is too small for a float."""
+        if self.kind == "product" and _UNDERFLOW < burden < math.inf:
+            return Decimal(math.log(self.top) - burden).exp(_WIDE)
+        return self.value(burden)
+
+    def show(self, value: float | Decimal) -> str:
         return f"{value:.6g}{'' if self.unit in (None, '%') else ' '}{self.unit or ''}"
 
 
@@ -64,16 +78,9 @@ def describe_attribute(services: Catalog, name: str, kind: str | None) -> Attrib
     if kind in ("min", "mean"):
         return Attribute(name, kind, unit, float(values.max()))
     if kind == "product":
-        if unit is None and values.max() > 1:
-            unit = "%"
-        if unit not in CERTAIN:
-            raise ValueError(
-                f"{name} is a probability, so its unit must be stated as % or fraction. "
-                f"Pass --unit {name}=fraction, or units={{{name!r}: 'fraction'}}"
-            )
-        attribute = Attribute(name, kind, unit, CERTAIN[unit])
-        wrong = (values <= 0) | (values > attribute.top)
-        need = f"above 0, which has no logarithm, and at most {attribute.show(attribute.top)}"
+        unit = probability_unit(services, name)
+        attribute, wrong = Attribute(name, kind, unit, CERTAIN[unit]), values <= 0
+        need = "above 0, which has no logarithm"
     else:
         attribute, wrong, need = Attribute(name, kind, unit, 0.0), values < 0, "at least 0"
     if wrong.any():
