@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from servicezoo_core.io.display import new_figure, plot_text, printable
-from wsc_envs.workflows.layout import GAP, TASK_HEIGHT, TASK_WIDTH, Layout, Point
-from wsc_envs.workflows.workflow import Workflow
+from wsc_envs.workflows.blocks import Block
+from wsc_envs.workflows.blocks.layout import GAP, TASK_HEIGHT, TASK_WIDTH, Layout, Point
 
 _INK, _UNBOUND, _BOUND, _CURRENT = "#44505c", "#f2f4f6", "#cfe6f7", "#ffd98a"
 _CAPTION_INCHES = 0.2
@@ -17,14 +17,14 @@ _SMALLEST_FONT = 3.0
 
 
 def workflow_figure(
-    workflow: Workflow, services: Mapping[str, str] | None = None, captions: Sequence[str] = ()
+    root: Block, services: Mapping[str, str] | None = None, captions: Sequence[str] = ()
 ) -> Figure:
     """A figure sized to the workflow."""
-    layout = Layout(workflow.root)
+    layout = Layout(getattr(root, "root", root))
     width, height = 0.8 * layout.width + 0.8, 0.8 * layout.height + 0.4
     shrink = min(1, 30 / max(width, height))
     figure = new_figure(max(width * shrink, 5), max(height * shrink, 1) + _CAPTION_INCHES * len(captions))
-    draw_workflow(figure, workflow, services or {}, captions)
+    draw_workflow(figure, root, services or {}, captions)
     return figure
 
 
@@ -35,13 +35,13 @@ def _short(text: str) -> str:
 
 def draw_workflow(
     figure: Figure,
-    workflow: Workflow,
+    root: Block,
     services: Mapping[str, str],
     captions: Sequence[str],
     agents: Mapping[str, str] | None = None,
 ) -> None:
     """Draw each task with its service, or the agent that is about to bind it, above lines of text."""
-    layout, agents = Layout(workflow.root), agents or {}
+    layout, agents = Layout(getattr(root, "root", root)), agents or {}
     figure.set_layout_engine("none")
     inches_wide, inches_high = figure.get_size_inches()
     footer = _CAPTION_INCHES * len(captions) / inches_high

@@ -219,6 +219,32 @@ def test_wfformat_with_several_roots_and_sinks(read):
     assert workflow.tasks == ("a", "b", "c", "d")
 
 
+def test_wfformat_edges_carry_the_files_that_the_parent_writes_and_the_child_reads(read, tmp_path):
+    document = json.loads(
+        wfformat(("a", "", "bcd"), ("b", "", "c"), ("c", "", ""), ("d", "", ""), version="1.6")
+    )
+    assert set(read(json.dumps(document), ".json").transfers().values()) == {None}
+    specification = document["workflow"]["specification"]
+    for task, inputs, outputs in zip(
+        specification["tasks"], ["w", "xyw", "y", "z"], ["xyz", "", "", ""], strict=True
+    ):
+        task.update(inputFiles=[*inputs], outputFiles=[*outputs])
+    specification["files"] = [
+        {"id": key, "sizeInBytes": size} for key, size in {"w": 1, "x": 20, "y": 300}.items()
+    ]
+    read(json.dumps(document), ".json").save(tmp_path / "saved.json")
+    expected = {("a", "b"): 320, ("a", "c"): 300, ("a", "d"): None, ("b", "c"): 0}
+    assert load_workflow(tmp_path / "saved.json").transfers() == expected
+
+
+def test_transfers_pass_over_skips_and_never_go_back():
+    pairs = load_workflow(DATA / "workflow-v1.json").transfers()
+    assert {f"{before}>{after}" for before, after in pairs} == set(
+        """login>search login>price price>wait search>insure price>insure insure>book insure>pay
+        search>book search>pay price>book price>pay book>mail pay>mail""".split()
+    )
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -226,14 +252,14 @@ def test_wfformat_with_several_roots_and_sinks(read):
         (wfformat(("a", "b", ""), ("b", "a", "")), "cycle"),
         (wfformat(("a", "", ""), ("a", "", "")), "two tasks"),
         (wfformat(("a", "", ""), version="1.4"), "convert the file to 1.5"),
-        (wfformat(), "list of 1 to"),
+        (wfformat(), "tasks: List should have at least 1"),
         ("{", "not valid JSON"),
         ("[]", "not a workflow file"),
-        (own("a", version=2), "Upgrade"),
+        (own("a", version=3), "Upgrade"),
         (own("a", sla=[]), "unknown key 'sla'"),
         (own({"loop": "a", "cuont": 3}), "Did you mean 'count'"),
         (own({"race": ["a"]}), "one of the keys"),
-        (own({"parallel": "ab"}), "holds lists"),
+        (own({"parallel": "ab"}), "parallel: should be a valid list"),
         (own({"dag": ["a"], "edges": [["a", "z"]]}), "'z'"),
         (own("@").replace('"@"', "[" * 150 + "]" * 150), "limit of 100 levels"),
         (own("@").replace('"@"', "[" * 10**5 + "]" * 10**5), "nested too deeply"),

@@ -8,7 +8,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
 from servicezoo_core.checks import choice, number
-from wsc_envs.workflows.blocks import MAX_BLOCKS, MAX_DEPTH, Block, Loop, Task, distinct
+from wsc_envs.workflows.blocks.tree import MAX_BLOCKS, MAX_DEPTH, Block, Loop, Task, distinct
 from wsc_envs.workflows.formats.flow import AND, XOR, FlowGraph
 
 MAX_XML_BYTES = 32 * 2**20

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import networkx as nx
 
-from wsc_envs.workflows.blocks import MAX_DEPTH, Block, Choice, Dag, Loop, Parallel, Sequence
+from wsc_envs.workflows.blocks.tree import MAX_DEPTH, Block, Choice, Dag, Loop, Parallel, Sequence
 
 AND, XOR, ANY = "parallel", "exclusive", "any"
 _SOURCE, _FORK, _SINK = ("", "source"), ("", "fork"), ("", "sink")

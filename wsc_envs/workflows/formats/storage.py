@@ -1,54 +1,60 @@
-"""Opening a workflow file of any format, and writing our own."""
+"""Our own JSON form of a workflow's blocks."""
 
 import json
-from pathlib import Path
 from typing import Any
 
-from servicezoo_core.checks import choice
-from servicezoo_core.io import files
-from servicezoo_core.io.files import FilePath
-from wsc_envs.workflows.blocks import MAX_DEPTH, Block, Choice, Dag, Loop, Parallel, Sequence, Task
-from wsc_envs.workflows.formats.wfformat import read_wfformat
-from wsc_envs.workflows.workflow import Workflow
+from pydantic import Field
 
-VERSION = 1
-MAX_FILE_BYTES = 128 * 2**20
-_OPTIONS = {
-    "sequence": (),
-    "parallel": (),
-    "choice": ("probabilities", "labels", "name"),
-    "loop": ("count", "between", "name"),
-    "dag": ("edges",),
+from servicezoo_core.io.schema import Schema, validated
+from wsc_envs.workflows.blocks import Block, Choice, Dag, Loop, Parallel, Sequence, Task
+from wsc_envs.workflows.blocks.tree import MAX_DEPTH
+
+VERSION = 2
+
+
+class Document(Schema):
+    """A file's content, below its format and version."""
+
+    name: str = "workflow"
+    notes: list[str] = Field(default_factory=list)
+    workflow: Any
+
+
+# Each table checks one level, so that the depth is known before the next is looked at.
+class _Sequence(Schema):
+    sequence: list[Any]
+
+
+class _Parallel(Schema):
+    parallel: list[Any]
+
+
+class _Choice(Schema):
+    choice: list[Any]
+    probabilities: list[float | None] | None = None
+    labels: list[str | None] | None = None
+    name: str | None = None
+
+
+class _Loop(Schema):
+    loop: Any
+    between: Any = None
+    count: int | None = None
+    name: str | None = None
+
+
+class _Dag(Schema):
+    dag: list[Any]
+    edges: list[list[Any]] = Field(default_factory=list)
+
+
+_TABLES: dict[str, type[Schema]] = {
+    "sequence": _Sequence,
+    "parallel": _Parallel,
+    "choice": _Choice,
+    "loop": _Loop,
+    "dag": _Dag,
 }
-
-
-def load_workflow(path: FilePath, *, process: str | None = None) -> Workflow:
-    """Read BPMN 2.0 (.bpmn, .bpmn2 or .xml), or JSON in WfFormat 1.5 or our own format.
-
-    Args:
-        process: the id or name of the one to read, where a BPMN file has several.
-    """
-    name, suffix = Path(path).stem, Path(path).suffix.lower()
-    if suffix in (".bpmn", ".bpmn2", ".xml"):
-        from wsc_envs.workflows.formats.bpmn import MAX_XML_BYTES, read_bpmn
-
-        data = files.read_bytes(path, MAX_XML_BYTES)
-        with files.blaming(path):
-            return Workflow(read_bpmn(data, process), name)
-    if suffix != ".json":
-        Path(path).stat()  # a missing file is the likelier mistake
-        raise ValueError(f"{path}: a workflow file's name ends in .bpmn, .bpmn2, .xml or .json")
-    if process is not None:
-        raise ValueError(f"{path}: only BPMN files have processes to choose from")
-    document = files.read_json(path, MAX_FILE_BYTES)
-    if isinstance(document, dict) and "schemaVersion" in document:
-        with files.blaming(path):
-            return Workflow(read_wfformat(document), name)
-    files.check_format(document, path, "workflow", VERSION)
-    with files.blaming(path):
-        for key in document:
-            choice("key", key, ("format", "version", "name", "workflow"))
-        return Workflow(block_from_json(document.get("workflow")), document.get("name", name))
 
 
 def block_from_json(item: Any, depth: int = 0) -> Block:
@@ -58,21 +64,19 @@ def block_from_json(item: Any, depth: int = 0) -> Block:
         return Task(item)
     if isinstance(item, list):
         return Sequence(*(block_from_json(part, depth + 1) for part in item))
-    kinds = [key for key in item if key in _OPTIONS] if isinstance(item, dict) else []
+    kinds = [key for key in item if key in _TABLES] if isinstance(item, dict) else []
     if len(kinds) != 1:
         raise ValueError(
-            f"a block is a task's name, a list, or an object with one of the keys {', '.join(_OPTIONS)}; "
+            f"a block is a task's name, a list, or an object with one of the keys {', '.join(_TABLES)}; "
             f"got {json.dumps(item):.80}"
         )
     kind = kinds[0]
-    options = {choice(f"key of a {kind}", key, (kind, *_OPTIONS[kind])): value for key, value in item.items()}
+    options = dict(validated(_TABLES[kind], item))
     content = options.pop(kind)
     if kind == "loop":
         if options.get("between") is not None:
             options["between"] = block_from_json(options["between"], depth + 1)
         return Loop(block_from_json(content, depth + 1), **options)
-    if not isinstance(content, list) or not isinstance(options.get("edges", []), list):
-        raise ValueError(f"a {kind} holds lists; got {json.dumps(item):.80}")
     parts = [block_from_json(part, depth + 1) for part in content]
     if kind == "dag":
         return Dag(parts, **options)
@@ -83,25 +87,21 @@ def block_as_json(block: Block) -> Any:
     if isinstance(block, Task):
         return block.name
     parts = [block_as_json(part) for part in block.parts]
+    ends = [part if isinstance(part, str) else place for place, part in enumerate(parts)]
     if isinstance(block, Choice):
-        return {"choice": parts, "probabilities": block.stated, "labels": block.labels, "name": block.name}
+        stated, labels = list(block.stated), list(block.labels)
+        return {"choice": parts, "probabilities": stated, "labels": labels, "name": block.name}
     if isinstance(block, Loop):
         between = {"between": parts[1]} if len(parts) > 1 else {}
         return {"loop": parts[0], **between, "count": block.stated, "name": block.name}
     if isinstance(block, Dag):
-        ends = [part if isinstance(part, str) else place for place, part in enumerate(parts)]
-        edges = [
-            [ends[before], end]
-            for end, parents in zip(ends, block.parents, strict=True)
-            for before in parents
-        ]
+        pairs = [(before, after) for after, parents in enumerate(block.parents) for before in parents]
+        edges = [[ends[a], ends[b], *([block.data[a, b]] if (a, b) in block.data else [])] for a, b in pairs]
         return {"dag": parts, "edges": edges}
     return {"parallel": parts} if isinstance(block, Parallel) else parts
 
 
-def save_workflow(workflow: Workflow, path: FilePath, overwrite: bool) -> None:
-    if Path(path).suffix.lower() != ".json":
-        raise ValueError(f"{path}: a workflow is saved as JSON, so end the name in .json")
-    header = {"format": "servicezoo.workflow", "version": VERSION, "name": workflow.name}
-    text = json.dumps({**header, "workflow": block_as_json(workflow.root)}, indent=1, ensure_ascii=False)
-    files.write_text(path, text + "\n", overwrite=overwrite)
+def load_workflow(path: Any, **options: Any) -> Any:  # until its importers have moved to workflow.py
+    from wsc_envs.workflows import workflow
+
+    return workflow.load_workflow(path, **options)

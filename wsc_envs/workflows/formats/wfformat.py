@@ -1,39 +1,83 @@
-"""Reading the task graph of a WfFormat 1.5 instance (WfCommons)."""
+"""Reading the task graph of a WfFormat 1.5 or 1.6 instance (WfCommons)."""
 
+import collections
+import math
 from typing import Any
 
+from pydantic import ConfigDict, Field
+
+from servicezoo_core.io.schema import Schema, validated
 from wsc_envs.workflows.blocks import MAX_TASKS, Dag
+
+VERSIONS = ("1.5", "1.6")
+
+
+class _Table(Schema):
+    model_config = ConfigDict(extra="ignore")  # an instance holds much that we do not use
+
+
+class _Task(_Table):
+    id: str
+    parents: list[str]
+    children: list[str]
+    inputFiles: list[str] = Field(default_factory=list)
+    outputFiles: list[str] = Field(default_factory=list)
+
+
+class _File(_Table):
+    id: str
+    sizeInBytes: float = Field(ge=0, le=1e100)
+
+
+class _Specification(_Table):
+    tasks: list[_Task] = Field(min_length=1, max_length=MAX_TASKS)
+    files: list[_File] = Field(default_factory=list)
+
+
+class _Workflow(_Table):
+    specification: _Specification
+
+
+class _Instance(_Table):
+    workflow: _Workflow
 
 
 def read_wfformat(document: dict[str, Any]) -> Dag:
     """The tasks, named by their ids. An edge counts whether its parent or its child lists it."""
-    if str(document["schemaVersion"]) != "1.5":
+    if (version := str(document["schemaVersion"])) not in VERSIONS:
         raise ValueError(
-            f"WfFormat {document['schemaVersion']!s:.20} is not supported; convert the file to 1.5"
+            f"WfFormat {version:.20} is not supported; convert the file to {' or '.join(VERSIONS)}"
         )
-    try:
-        tasks = document["workflow"]["specification"]["tasks"]
-    except (KeyError, TypeError):
-        tasks = None
-    if not isinstance(tasks, list) or not 1 <= len(tasks) <= MAX_TASKS:
-        raise ValueError(f"workflow.specification.tasks must be a list of 1 to {MAX_TASKS:,} tasks")
-    places: dict[str, int] = {}
+    specification = validated(_Instance, document).workflow.specification
+    tasks, places = specification.tasks, dict[str, int]()
     for place, task in enumerate(tasks):
-        if not isinstance(task, dict) or not isinstance(task.get("id"), str):
-            raise ValueError(f'task {place + 1} has no "id"')
-        if places.setdefault(task["id"], place) != place:
-            raise ValueError(f"two tasks have the id {task['id']!r}")
+        if places.setdefault(task.id, place) != place:
+            raise ValueError(f"two tasks have the id {task.id!r:.80}")
 
-    def relatives(task: dict[str, Any], key: str) -> list[int]:
-        if not isinstance(task.get(key), list):
-            raise ValueError(f'the task {task["id"]!r} needs a list of "{key}", even if empty')
-        for other in task[key]:
-            if not isinstance(other, str) or other not in places:
-                raise ValueError(f"the {key} of {task['id']!r} include {other!r:.80}, which is no task's id")
-        return [places[other] for other in task[key]]
+    def relatives(task: _Task, key: str) -> list[int]:
+        for other in getattr(task, key):
+            if other not in places:
+                raise ValueError(f"the {key} of {task.id!r:.80} include {other!r:.80}, which is no task's id")
+        return [places[other] for other in getattr(task, key)]
 
-    edges = []
+    edges = set()
     for place, task in enumerate(tasks):
-        edges += [(parent, place) for parent in relatives(task, "parents")]
-        edges += [(place, child) for child in relatives(task, "children")]
-    return Dag(places, edges)
+        edges.update((parent, place) for parent in relatives(task, "parents"))
+        edges.update((place, child) for child in relatives(task, "children"))
+    return Dag(places, _with_bytes(edges, specification))
+
+
+def _with_bytes(edges: set[tuple[int, int]], specification: _Specification) -> list[tuple[Any, ...]]:
+    """Each edge with the size of the files that its parent writes and its child reads, if all are known."""
+    listed = collections.defaultdict(set)
+    for file in specification.files:
+        listed[file.id].add(file.sizeInBytes)
+    sizes = {key: found.pop() for key, found in listed.items() if len(found) == 1}
+    written = [set(task.outputFiles) for task in specification.tasks]
+    read = [set(task.inputFiles) for task in specification.tasks]
+    result: list[tuple[Any, ...]] = []
+    for parent, child in edges:
+        passed = written[parent] & read[child]
+        known = sizes and sizes.keys() >= passed
+        result.append((parent, child, math.fsum(sizes[key] for key in passed) if known else None))
+    return result

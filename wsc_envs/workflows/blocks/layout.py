@@ -3,7 +3,7 @@
 import itertools
 from typing import NamedTuple
 
-from wsc_envs.workflows.blocks import Block, Choice, Dag, Loop, Parallel, Task
+from wsc_envs.workflows.blocks.tree import Block, Choice, Dag, Loop, Parallel, Task
 
 Point = tuple[float, float]
 TASK_WIDTH, TASK_HEIGHT, ROW, GAP = 1.5, 0.62, 0.85, 0.3

@@ -1,6 +1,7 @@
-"""The blocks that workflows are built from. Wherever a block is expected, a string is a task."""
+"""The blocks that nest: tasks, sequences, parallel branches, choices, loops and DAGs."""
 
 import copy
+import functools
 import graphlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
@@ -25,6 +26,8 @@ def _checked_name(what: str, name: Any) -> str:
 class Block:
     """A task, or a pattern over other blocks. It never changes once made."""
 
+    side_by_side = False  # no part follows another
+
     def __init__(self, parts: Iterable["Block | str"] = ()) -> None:
         self.parts: tuple[Block, ...] = tuple(map(as_block, parts))
         self.depth: int = max((part.depth + 1 for part in self.parts), default=0)
@@ -39,6 +42,18 @@ class Block:
         yield self
         for part in self.parts:
             yield from part.walk()
+
+    @functools.cached_property
+    def parents(self) -> tuple[tuple[int, ...], ...]:
+        """For each part, the positions of those that directly precede it."""
+        return tuple(
+            () if self.side_by_side or not place else (place - 1,) for place in range(len(self.parts))
+        )
+
+    @property
+    def last(self) -> list[int]:
+        """The positions of the parts with which the block can end."""
+        return sorted(set(range(len(self.parts))).difference(*self.parents))
 
     def repeats(self) -> list[tuple["Block", float]]:
         """The parts that can run, with how often each does in expectation."""
@@ -86,6 +101,8 @@ class Sequence(Block):
 class Parallel(Block):
     """All its parts run, side by side, and it ends with the slowest."""
 
+    side_by_side = True
+
     def __init__(self, *parts: Block | str) -> None:
         super().__init__(parts)
 
@@ -97,6 +114,8 @@ class Choice(Block):
         probabilities: one for each part. Those left as None share equally what the others leave.
         labels: the branches' names; by default each one's first task, or "skip".
     """
+
+    side_by_side = True
 
     def __init__(
         self,
@@ -155,6 +174,10 @@ class Loop(Block):
         self.stated = None if count is None else whole(what, count, 1, MAX_COUNT)
         self.count = self.stated or DEFAULT_COUNT
 
+    @property
+    def last(self) -> list[int]:
+        return [0]
+
     def repeats(self) -> list[tuple[Block, float]]:
         return [(part, self.count - place) for place, part in enumerate(self.parts) if self.count > place]
 
@@ -163,18 +186,28 @@ class Dag(Block):
     """All its parts run, each once those before it have ended.
 
     Args:
-        edges: pairs (before, after), each end a task's name or a position in `parts`.
+        edges: pairs (before, after), each end a task's name or a position in `parts`. An edge between
+            two tasks may add the bytes that it carries.
     """
 
-    def __init__(self, parts: Iterable[Block | str], edges: Iterable[Iterable[str | int]] = ()) -> None:
+    def __init__(self, parts: Iterable[Block | str], edges: Iterable[Iterable[Any]] = ()) -> None:
         super().__init__(parts)
         named = {part.name: place for place, part in enumerate(self.parts) if isinstance(part, Task)}
         before: dict[int, set[int]] = {place: set() for place in range(len(self.parts))}
+        data = {}
         for edge in edges:
-            if not isinstance(edge, tuple | list) or len(edge) != 2:
-                raise ValueError(f"an edge is a pair (before, after), not {edge!r:.60}")
-            source, target = (self._place(end, named) for end in edge)
+            if not isinstance(edge, tuple | list) or len(edge) not in (2, 3):
+                raise ValueError(
+                    f"an edge is a pair (before, after), or (before, after, bytes), not {edge!r:.60}"
+                )
+            source, target = (self._place(end, named) for end in edge[:2])
             before[target].add(source)
+            if len(edge) == 3 and edge[2] is not None:
+                if not all(isinstance(self.parts[end], Task) for end in (source, target)):
+                    raise ValueError(f"only an edge between two tasks carries bytes, not {edge!r:.60}")
+                size = number("an edge's bytes", edge[2], 0)
+                if data.setdefault((source, target), size) != size:
+                    raise ValueError(f"the edge {edge[:2]!r:.60} is given twice, with different bytes")
         level: dict[int, int] = {}
         try:
             for place in graphlib.TopologicalSorter(before).static_order():
@@ -187,6 +220,7 @@ class Dag(Block):
         self.parts = tuple(self.parts[old] for old in order)
         self.levels = tuple(level[old] for old in order)
         self.parents = tuple(tuple(sorted(moved[source] for source in before[old])) for old in order)
+        self.data = {(moved[source], moved[target]): size for (source, target), size in data.items()}
 
     def _place(self, end: Any, named: Mapping[str, int]) -> int:
         if not isinstance(end, str):

@@ -1,0 +1,5 @@
+"""The blocks that workflows are built from. Wherever a block is expected, a string is a task."""
+
+from wsc_envs.workflows.blocks.tree import MAX_TASKS, Block, Choice, Dag, Loop, Parallel, Sequence, Task
+
+__all__ = ["MAX_TASKS", "Block", "Choice", "Dag", "Loop", "Parallel", "Sequence", "Task"]
