@@ -1,7 +1,5 @@
 """A problem as a mixed-integer linear program, for SciPy's HiGHS."""
 
-import os
-import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,13 +8,13 @@ from scipy import optimize, sparse
 
 from wsc_envs.workflows.aggregation.formula import Sum
 from wsc_envs.workflows.problem import Constraint, Measure, WorkflowProblem
+from wsc_envs.workflows.solvers.highs import quiet_milp
 
 # HiGHS's tolerances are absolute, about 1e-6, so the objective and each aggregate's range are scaled up.
 OBJECTIVE_SCALE = 1e4
 _RANGE = 1e2
 LADDER_FROM = 20  # tasks under one peak; with fewer, the search is quick without
 LADDER_ENTRIES = 500_000  # in all; past this, ladders cost more than they save
-_STDOUT = threading.Lock()
 
 
 class Program:
@@ -114,7 +112,7 @@ class Program:
     def run(self, seconds: float) -> tuple[str, np.ndarray | None, float]:
         """The status, the best binding found if any, and an upper bound on the utility."""
         binary = np.arange(self.width) < len(self.rows)
-        result = _quiet_milp(
+        result = quiet_milp(
             sum((self._widened(cost).toarray()[0] for cost in self._costs), np.zeros(self.width)),
             integrality=binary,
             bounds=optimize.Bounds(0, np.where(binary, 1, np.inf)),
@@ -128,18 +126,6 @@ class Program:
         binding = None if result.x is None else self.rows[result.x[binary] > 0.5] - self.problem.first
         loss = max(result.mip_dual_bound or 0.0, 0.0) / OBJECTIVE_SCALE
         return ("optimal", "time_limit", "infeasible")[result.status], binding, self.ideal - loss
-
-
-def _quiet_milp(*arguments: Any, **options: Any) -> Any:
-    """HiGHS sometimes prints a debugging line from C++. Send it to standard error, away from results."""
-    with _STDOUT:
-        stdout = os.dup(1)
-        try:
-            os.dup2(2, 1)
-            return optimize.milp(*arguments, **options)
-        finally:
-            os.dup2(stdout, 1)
-            os.close(stdout)
 
 
 def _scale(measure: Measure) -> float:
