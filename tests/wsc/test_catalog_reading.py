@@ -166,7 +166,6 @@ REFUSED = {
     "damaged or encrypted": LAYOUTS["zip"][:50] + LAYOUTS["zip"][60:],
     "several sheets": workbook(ROWS, ROWS),
     "cannot be read as an xlsx": archive({"xl/workbook.xml": "<"}),
-    "sparse ARFF": ARFF + "{0 1}\n",
     "line 2: longer than the limit": "1 2\n" + "11 " * 30_000,
     "limit of 1,024 columns": text([[1] * 1025]),
 }

@@ -24,12 +24,27 @@ class Catalog:
         tasks: the task that each service performs, if the catalog assigns them.
         units: a unit by attribute, such as "ms", "s", "%" or "fraction".
         real: which rows came from the user rather than from the copula; by default, all.
+        sites: where each service runs, for network-aware composition.
+
+    Attributes:
+        attributes: the columns' names, in one spelling: "Response Time (ms)" is "response_time".
+        values: float64 [service, attribute], finite and read-only. `catalog["cost"]` is one column.
+        n_dropped: how many rows of its source `load_catalog(drop_incomplete=True)` left out.
+
+    Examples:
+        >>> catalog = Catalog({"Response Time (ms)": [120, 80], "cost": [2, 3]}, names=["Ash", "Birch"])
+        >>> catalog
+        Catalog(2 services, 2 real; response_time, cost)
+        >>> catalog.take(catalog["cost"] > 2).name(0)
+        'Birch'
     """
 
     attributes: tuple[str, ...]
-    values: np.ndarray  # [service, attribute] float64, finite and read-only
+    values: np.ndarray
+    n_dropped: int = 0
     real: np.ndarray  # [service] bool
     tasks: np.ndarray | None  # [service] str
+    sites: np.ndarray | None  # [service] str
 
     def __init__(
         self,
@@ -38,6 +53,7 @@ class Catalog:
         tasks: Iterable[Any] | None = None,
         units: Mapping[str, str | None] | None = None,
         real: Any = None,
+        sites: Iterable[Any] | None = None,
     ) -> None:
         if not isinstance(columns, Mapping) or not 1 <= len(columns) <= MAX_ATTRIBUTES:
             raise ValueError(
@@ -56,13 +72,14 @@ class Catalog:
         self.real = np.ones(count, bool) if real is None else np.array(real, bool)
         _check_length("real", self.real, count)
         self.tasks = None if tasks is None else _texts("tasks", tasks, count)
+        self.sites = None if sites is None else _texts("sites", sites, count)
         # Millions of drawn rows hold a number each, not a string: `_labels[number]` where there is one.
         self._labels = _texts("names", [], 0) if names is None else _texts("names", names, count)
         self._numbers = np.arange(count, dtype=np.int32)
         self._freeze()
 
     def _freeze(self) -> None:
-        for array in (self.values, self.real, self.tasks):
+        for array in (self.values, self.real, self.tasks, self.sites):
             if array is not None:
                 array.flags.writeable = False
 
@@ -121,8 +138,11 @@ class Catalog:
             raise ValueError(f"cannot take those services from a catalog of {len(self):,}: {error}") from None
         if rows.ndim != 1 or not len(rows):
             raise ValueError("take needs a flat list of at least one service")
-        tasks = None if self.tasks is None else self.tasks[indices]
-        return self._with(values=self.values[indices], real=self.real[indices], tasks=tasks, _numbers=rows)
+        labels = {key: column[indices] for key, column in self._groupings().items()}
+        return self._with(values=self.values[indices], real=self.real[indices], _numbers=rows, **labels)
+
+    def _groupings(self) -> dict[str, np.ndarray]:
+        return {key: vars(self)[key] for key in ("tasks", "sites") if vars(self)[key] is not None}
 
     def select(self, attributes: Iterable[str]) -> Self:
         """The same services with only `attributes`, in that order."""
@@ -145,9 +165,9 @@ class Catalog:
         header = [f"{name} ({unit})" if unit else name for name, unit in self._units.items()]
         shown = range(min(len(self), MAX_ROWS))
         rows: list[list[Any]] = [[self.name(row), *self.values[row].tolist()] for row in shown]
-        if self.tasks is not None:
-            header.append("task")
-            rows = [[*row, task] for row, task in zip(rows, self.tasks, strict=False)]
+        for key, column in self._groupings().items():
+            header.append(key.removesuffix("s"))
+            rows = [[*row, label] for row, label in zip(rows, column, strict=False)]
         title = f"Catalog of {len(self):,} services, {int(self.real.sum()):,} of them real"
         return html_table(
             title + (f" (first {MAX_ROWS})" if len(self) > MAX_ROWS else ""), ["name", *header], rows

@@ -1,13 +1,21 @@
-"""Numbers as people write them in a table: either decimal mark, grouped thousands, a unit behind."""
+"""Numbers as people write them in a table: either decimal mark, grouped thousands, a unit or a currency."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from wsc_envs.catalogs.headings import unit_name
+from wsc_envs.catalogs.headings import CURRENCY, unit_name
 
-_NUMBER = re.compile(r"([-+]?[.,]?\d(?:[\d.,]|[ '\xa0\u202f](?=\d{3}))*(?:[eE][-+]?\d+)?)\s*(%|ms|s)?")
+_NUMBER = re.compile(
+    rf"(?P<sign>[-+]?)(?:(?P<currency>{CURRENCY})\s*(?P<late_sign>[-+]?))?"
+    r"(?P<digits>[.,]?\d(?:[\d.,]|[ '\xa0\u202f](?=\d{3}))*(?:[eE][-+]?\d+)?)"
+    rf"(?(currency)|\s*(?P<unit>%|ms|s|{CURRENCY})?)"
+)
+_GAPS = frozenset(["", *"? - -- \u2013 \u2014 n/a #n/a n.a. na <na> nan null none missing unknown".split()])
+DROP_HINT = (
+    "To leave out the rows with gaps, pass drop_incomplete=True to load_catalog, or --drop-incomplete."
+)
 _SPACING = re.compile(r"[ '\xa0\u202f]")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a thousand and more, or one and a bit
 _OTHER_MARK = {".": ",", ",": "."}
@@ -21,6 +29,17 @@ Place = Callable[[int], str]  # a row's file and line, for messages
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
+
+
+def is_gap(cell: str) -> bool:
+    """Whether a cell says that there is no value."""
+    return cell.lower() in _GAPS
+
+
+def cell_text(value: object) -> str:
+    """A typed value as a cell. A float gets a last 0 where its point could pass for a thousands mark."""
+    text = str(value).strip()
+    return f"{text}0" if isinstance(value, float) and _EITHER.fullmatch(text) else text
 
 
 def parse_columns(
@@ -48,17 +67,20 @@ def parse_columns(
 
 def _without_unit(name: str, cells: Sequence[str], place: Place) -> tuple[list[str], str | None]:
     digits: list[str] = []
-    unit = None
+    units: dict[str | None, str] = {}  # each with its first cell
     for row, cell in enumerate(cells):
         found = _NUMBER.fullmatch(cell)
         if not found:
             what = f"is {cell[:40]!r}, not a finite number" if cell else "is empty"
-            raise ValueError(f"{place(row)}: {name} {what}. Correct it, or remove the row or the column.")
-        if digits and found[2] != unit:
-            raise ValueError(f"{place(row)}: {name} is {cell!r}, in another unit than {cells[0]!r} above it")
-        unit = found[2]
-        digits.append(_SPACING.sub("", found[1]))
-    return digits, unit
+            remedy = DROP_HINT if is_gap(cell) else "Correct it, or remove the row or the column."
+            raise ValueError(f"{place(row)}: {name} {what}. {remedy}")
+        if cell != "0":  # which is the same in any unit
+            units.setdefault(found["currency"] or found["unit"], cell)
+        if len(units) > 1:
+            first = next(iter(units.values()))
+            raise ValueError(f"{place(row)}: {name} is {cell!r}, in another unit than {first!r} above it")
+        digits.append(found["sign"] + (found["late_sign"] or "") + _SPACING.sub("", found["digits"]))
+    return digits, next(iter(units), None)
 
 
 def _decimal_mark(columns: Mapping[str, Sequence[str]], place: Place, semicolons: bool) -> str:

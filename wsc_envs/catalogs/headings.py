@@ -32,6 +32,12 @@ _SPELLINGS = {
     "1/s": "1/s /s invokes/second invokes/sec invokes/s invocations/s req/s req/sec requests/s rps",
 }
 _UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+# Each currency's code, with the signs that may stand for it.
+_CURRENCIES = {
+    **{"USD": "$ US$", "CAD": "$ C$ CA$", "AUD": "$ A$ AU$", "BRL": "R$", "EUR": "€", "GBP": "£"},
+    **{"JPY": "¥", "CNY": "¥", "INR": "₹", "KRW": "₩", "RUB": "₽", "CHF": ""},
+}
+CURRENCY = rf"(?:US|CA?|AU?|R)?\$|[€£¥₹₩₽¢]|{'|'.join(_CURRENCIES)}"
 _NUMBERING = re.compile(r"^\(?\d+[.)]\s*(?=[A-Za-z])")  # as in "(1) Response Time"
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]$")
 _TRAILING = re.compile(
@@ -45,6 +51,14 @@ def unit_name(text: str) -> str:
     return _UNITS.get("".join(text.lower().split()), text.strip())
 
 
+def same_currency(one: str | None, other: str | None) -> bool:
+    """Whether two units name a currency, and it may be the same: "$" and "USD per call" do."""
+    names = {
+        found[0] if (found := re.search(CURRENCY, (unit or "").upper())) else "" for unit in (one, other)
+    }
+    return any(names <= {code, *signs.split()} for code, signs in _CURRENCIES.items())
+
+
 def split_heading(text: object) -> tuple[str, str | None]:
     """The attribute name and the unit, if any, of a heading such as "Response Time (ms)"."""
     heading, unit = _NUMBERING.sub("", unicodedata.normalize("NFKC", str(text)).strip()), None
@@ -56,5 +70,16 @@ def split_heading(text: object) -> tuple[str, str | None]:
 
 
 def attribute_name(text: object) -> str:
-    """One spelling for an attribute: "Response Time (ms)" and "ResponseTime" are "response_time"."""
+    """One spelling for an attribute: "Response Time (ms)" and "ResponseTime" are "response_time".
+
+    Args:
+        text: a heading or a user's key.
+
+    Returns:
+        Lower-case words joined by underscores, without the unit.
+
+    Examples:
+        >>> attribute_name("Response Time (ms)")
+        'response_time'
+    """
     return split_heading(text)[0]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wsc_envs.catalogs.cells import is_number
+from wsc_envs.catalogs.cells import is_gap, is_number
 from wsc_envs.catalogs.headings import QWS_UNITS
 from wsc_envs.catalogs.tables import SAMPLE_ROWS, Row, Table
 
@@ -31,8 +31,16 @@ def _is_comment(row: Row) -> bool:
     return row.cells[0].startswith("#") and bool(_COMMENT.match(row.cells[0]) or not _count_numbers(row))
 
 
+def _is_unmeasured(row: Row, n_numbers: int) -> bool:
+    return sum(is_gap(cell) for cell in row.cells if cell) >= n_numbers
+
+
 def header_and_data(table: Table) -> tuple[list[str] | None, list[Row]]:
     """The headings, if there are any, and the rows of services. Titles, banners and comments go."""
+    if table.header is not None:
+        if not table.rows:
+            raise ValueError(f"{table.origin} holds no services")
+        return table.header, table.rows
     rows = [row for row in table.rows if not _is_comment(row)]
     sample = [(row, count) for row in rows[:SAMPLE_ROWS] if (count := _count_numbers(row))]
     if not sample:
@@ -41,11 +49,16 @@ def header_and_data(table: Table) -> tuple[list[str] | None, list[Row]]:
     width = statistics.median_high(len(row.cells) for row, _ in sample)
     # A title may hold a number, such as a year, but not in a row as wide as the data.
     first = next(row for row, count in sample if 2 * count > n_numbers or len(row.cells) >= width)
+    # Services with nothing but gaps may come before it.
+    first = next(
+        row for row in rows if row is first or (len(row.cells) >= width and _is_unmeasured(row, n_numbers))
+    )
 
     def could_be_header(row: Row) -> bool:
         if _is_comment(row):  # as numpy.savetxt writes it
             return len(row.cells) == width > 1 and not _count_numbers(row)
-        return 2 * sum(map(bool, row.cells)) >= n_numbers and len(row.cells) >= min(width, 2)
+        n_words = sum(not is_gap(cell) for cell in row.cells)
+        return 2 * n_words >= n_numbers and len(row.cells) >= min(width, 2)
 
     above = [row for row in table.rows[: table.rows.index(first)] if could_be_header(row)]
     if not above:

@@ -4,7 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from servicezoo_core.checks import fits_memory
+from servicezoo_core.checks import fits_memory, number
+from wsc_envs.catalogs.catalog import Catalog
 
 MISSING = -1.0
 
@@ -19,6 +20,10 @@ class Measurements:
 
     Args:
         times: an array [user, service], or [user, service, slice].
+
+    Examples:
+        >>> Measurements([[0.2, 1.5, -1], [0.4, -1, 0.8]])
+        Measurements(4 of 3 services in 1 slices)
     """
 
     n_services: int
@@ -66,7 +71,7 @@ class Measurements:
             services
         )
         counts = np.bincount(group, minlength=self.n_slices * self.n_services)
-        filled = counts.reshape(shape) > 0
+        self._filled = filled = counts.reshape(shape) > 0
         stand_in = np.where(filled, np.arange(self.n_slices)[:, None], filled.argmax(axis=0))
         source = (np.maximum.accumulate(stand_in) * self.n_services + np.arange(self.n_services)).ravel()
         self.start = np.concatenate(([0], counts[source].cumsum()), dtype=np.int64)
@@ -76,6 +81,30 @@ class Measurements:
             shift = (counts.cumsum() - counts)[source] - self.start[:-1]
             self.values = self.values[shift.repeat(counts[source]) + np.arange(self.start[-1])]
         self.values.flags.writeable = self.start.flags.writeable = False
+
+    def to_catalog(self, percentile: float | None = None) -> Catalog:
+        """A catalog with one `response_time` for each service, in seconds, over all users and slices.
+
+        Args:
+            percentile: from 0 to 100, such as 95. By default the mean is taken.
+
+        Returns:
+            The services that were measured, each named "service-N" after its number in the source.
+
+        Examples:
+            >>> Measurements([[0.25, 1.5], [0.75, -1]]).to_catalog()["response_time"].tolist()
+            [0.5, 1.5]
+        """
+        if percentile is not None and 0 < number("percentile", percentile, 0, 100) < 1:
+            raise ValueError(
+                f"a percentile is from 0 to 100: for {percentile:.0%}, pass {100 * percentile:g}"
+            )
+        times = []
+        for service, filled in enumerate(self._filled.T):
+            groups = np.flatnonzero(filled) * self.n_services + service  # stand-ins would count twice
+            own = np.concatenate([self.values[self.start[group] : self.start[group + 1]] for group in groups])
+            times.append(own.mean() if percentile is None else np.percentile(own, percentile))
+        return Catalog({"response_time (s)": times}, [f"service-{index}" for index in self.service_ids])
 
     def __repr__(self) -> str:
         return (

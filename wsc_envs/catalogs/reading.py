@@ -1,16 +1,18 @@
 """Reading a catalog: by header where there is one, and by position only where the layout is certain."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from servicezoo_core.checks import choice
 from servicezoo_core.io.files import blaming
 from wsc_envs.catalogs.catalog import Catalog
-from wsc_envs.catalogs.cells import is_number, parse_columns
-from wsc_envs.catalogs.headings import KNOWN_KINDS, QWS_UNITS, attribute_name, split_heading
+from wsc_envs.catalogs.cells import DROP_HINT, Place, is_gap, is_number, parse_columns
+from wsc_envs.catalogs.headings import KNOWN_KINDS, QWS_UNITS, attribute_name, same_currency, split_heading
 from wsc_envs.catalogs.layouts import header_and_data, is_address, qws_layout, unlike_qws
-from wsc_envs.catalogs.tables import SAMPLE_ROWS, Row, Table, frame_table, read_table
+from wsc_envs.catalogs.measurements import Measurements
+from wsc_envs.catalogs.tables import SAMPLE_ROWS, Row, Table, frame_table, read_table, records_table
 
 Columns = Sequence[str | None] | Mapping[str, str | None]
 
@@ -18,27 +20,43 @@ Columns = Sequence[str | None] | Mapping[str, str | None]
 _NAMES = ("service_name", "name", "service", "web_service", "web_service_name")
 _IDS = ("service_id", "id", "ws_id", "index", "no", "nr", "number", "row", "unnamed_0")
 _TASKS = ("task", "task_name", "task_id", "activity", "abstract_service")
+_SITES = ("site", "region", "location", "zone")
 _OTHERS = ("wsrf", "ws_rf", "class", "classification", "service_classification", "provider", "provider_id")
-_NOT_QOS = {name.replace("_", ""): name for name in (*_NAMES, *_IDS, *_TASKS, *_OTHERS)}
-_CURRENCY = "$€£¥₹ \xa0"
+_NOT_QOS = {name.replace("_", ""): name for name in (*_NAMES, *_IDS, *_TASKS, *_SITES, *_OTHERS)}
 _SUMMARIES = ("total", "totals", "grand_total", "sum", "average", "mean")
 _HOW_TO_NAME = (
     "Add a header row, or give the column names in order: "
     "load_catalog(path, columns=['response_time', 'availability', ...]), "
-    "or `servicezoo catalog FILE --columns response_time,availability,... --out DIR` to save a named copy."
+    "or `servicezoo catalog FILE --columns response_time,availability,... --out DIR` to save a named copy. "
+    "For a matrix of measured times, use load_measurements(path).to_catalog()."
 )
 
 
 def load_catalog(
-    source: Any, columns: Columns | None = None, units: Mapping[str, str | None] | None = None
+    source: Any,
+    columns: Columns | None = None,
+    units: Mapping[str, str | None] | None = None,
+    *,
+    drop_incomplete: bool = False,
 ) -> Catalog:
     """Read services and their QoS.
 
     Args:
-        source: the path of a text, CSV, ARFF, xlsx or zip file; a DataFrame; or a catalog.
+        source: the path of a text, CSV, JSON, ARFF, xlsx or zip file; a DataFrame; a list of dicts; or a
+            catalog.
         columns: for a table with no header, every column's name in order (None skips one). For a table
             with a header, a list of the attributes to keep, or a dict that renames (or, with None, drops).
         units: a unit by attribute, where the table states none: `{"availability": "%"}`.
+        drop_incomplete: leave out the rows that lack a QoS value or their task, rather than refuse the
+            table. A warning and `Catalog.n_dropped` say how many.
+
+    Returns:
+        The catalog.
+
+    Examples:
+        >>> catalog = load_catalog([{"name": "Ash", "Price": "$0.25"}, {"name": "Elm", "Price": "$1.10"}])
+        >>> catalog["price"].tolist(), catalog.units
+        ([0.25, 1.1], {'price': '$'})
     """
     if columns is not None:
         names = columns.values() if isinstance(columns, Mapping) else columns
@@ -50,42 +68,56 @@ def load_catalog(
             raise ValueError("a Catalog's attributes cannot be renamed; give a list of those to keep")
         source = source if columns is None else source.select([name for name in columns if name])
         return source if units is None else source.with_units(units)
+    return _catalog(_table(source), columns, units, drop_incomplete)
+
+
+def _table(source: Any) -> Table:
     if isinstance(source, str | os.PathLike):
-        return _catalog(read_table(source), columns, units)
+        return read_table(source)
     if hasattr(source, "itertuples"):
-        return _catalog(frame_table(source), columns, units)
-    raise ValueError(f"a catalog comes from a path, a DataFrame or a Catalog, not {type(source).__name__}")
+        return frame_table(source)
+    if isinstance(source, list):
+        return records_table(source, "the list")
+    if isinstance(source, Measurements):
+        raise ValueError("measurements become a catalog by to_catalog(), or to_catalog(percentile=95)")
+    raise ValueError(
+        f"a catalog comes from a path, a DataFrame, a list of dicts or a Catalog, not {type(source).__name__}"
+    )
 
 
-def _catalog(table: Table, columns: Columns | None, units: Mapping[str, str | None] | None) -> Catalog:
+def _catalog(
+    table: Table, columns: Columns | None, units: Mapping[str, str | None] | None, drop_incomplete: bool
+) -> Catalog:
     header, data = header_and_data(table)
     headings = _headings(table, header, data, columns)
     _check_widths(table, headings, data)
     cells = _cells_by_heading(table, headings, data)
-    labels = {_role(heading): column for heading, column in cells.items() if _role(heading)}
+    declared = dict(zip(headings, table.numeric or (), strict=False))
     others = {heading: column for heading, column in cells.items() if not _role(heading)}
-    qos = {heading: column for heading, column in others.items() if _holds_qos(heading, column)}
-    texts = [column for heading, column in others.items() if heading not in qos and all(column)]
+    chosen = [heading for heading in others if _holds_qos(heading, cells[heading], declared.get(heading))]
+    text_headings = [heading for heading in others if heading not in chosen]
     if header is not None and isinstance(columns, list | tuple):
-        qos = _chosen(table, others, columns)
-    if not qos:
+        chosen = _chosen(table, others, columns)
+    if not chosen:
         raise ValueError(f"{table.origin} has no column of QoS values among {list(cells)[:20]}")
+    n_rows = len(data)
+    if drop_incomplete:
+        data = _complete_rows(table, data, cells, chosen)
+        cells = _cells_by_heading(table, headings, data)
+    labels = {_role(heading): column for heading, column in cells.items() if _role(heading)}
+    qos = {heading: cells[heading] for heading in chosen}
+    texts = [
+        column
+        for column in map(cells.__getitem__, text_headings)
+        if all(column) and not all(is_number(cell) or is_gap(cell) for cell in column)
+    ]
 
     def place(row: int) -> str:
         return table.place(data[row])
 
     values, cell_units = parse_columns(qos, place, table.semicolons)
     by_name = {attribute_name(heading): column for heading, column in values.items()}
-    for name in by_name.keys() & QWS_UNITS:
-        if by_name[name].min() < 0:
-            row = int(by_name[name].argmin())
-            raise ValueError(
-                f"{place(row)}: {name} is {by_name[name][row]:g}; remove rows that were not measured"
-            )
-    for heading, column in values.items():
-        percent = "%" in (split_heading(heading)[1], cell_units.get(heading))
-        if percent and KNOWN_KINDS.get(attribute_name(heading)) == "product" and column.max() > 100:
-            raise ValueError(f"{place(int(column.argmax()))}: {heading} is {column.max():g}, above 100%")
+    _check_ranges(values, cell_units, place)
     doubt = unlike_qws(by_name)
     if doubt and header is None and columns is None:
         raise ValueError(f"{table.origin} has QWS's shape but not its columns: {doubt}. {_HOW_TO_NAME}")
@@ -101,12 +133,62 @@ def _catalog(table: Table, columns: Columns | None, units: Mapping[str, str | No
         )
     tasks = next((labels[role] for role in _TASKS if role in labels), None)
     if tasks is not None and not all(tasks):
-        raise ValueError(f"{place(tasks.index(''))}: the task is empty. Give every service its task.")
+        raise ValueError(
+            f"{place(tasks.index(''))}: the task is empty. Give every service its task. {DROP_HINT}"
+        )
+    sites = next((labels[role] for role in _SITES if role in labels), None)
     with blaming(table.origin):
-        catalog = Catalog(values, names, tasks, cell_units).with_units(units)
+        catalog = _with_cell_units(Catalog(values, names, tasks, units, sites=sites), cell_units)
+    if n_dropped := n_rows - len(data):
+        warnings.warn(
+            f"{table.origin}: left out {n_dropped:,} of {n_rows:,} rows for their gaps", stacklevel=3
+        )
+        catalog = catalog._with(n_dropped=n_dropped)
     if doubt or any(catalog.units[name] not in (None, unit) for name, unit in QWS_UNITS.items()):
         return catalog
     return catalog.with_units(QWS_UNITS)
+
+
+def _complete_rows(table: Table, data: list[Row], cells: dict[str, list[str]], qos: list[str]) -> list[Row]:
+    gaps = {
+        row
+        for heading in cells
+        if _role(heading) in _TASKS
+        for row, cell in enumerate(cells[heading])
+        if not cell
+    }
+    for heading in qos:
+        marks = ("-1", "-1.0") if attribute_name(heading) in QWS_UNITS else ()  # as WS-DREAM marks a gap
+        gaps.update(row for row, cell in enumerate(cells[heading]) if is_gap(cell) or cell in marks)
+    if len(gaps) == len(data):
+        raise ValueError(f"{table.origin}: every row has a gap. Pick fewer of the columns {qos[:20]}.")
+    return [row for number, row in enumerate(data) if number not in gaps]
+
+
+def _check_ranges(values: Mapping[str, Any], cell_units: Mapping[str, str], place: Place) -> None:
+    for heading, column in values.items():
+        name, unit = split_heading(heading)
+        if name in QWS_UNITS and column.min() < 0:
+            row = int(column.argmin())
+            raise ValueError(f"{place(row)}: {name} is {column[row]:g}; remove rows that were not measured")
+        if (
+            "%" in (unit, cell_units.get(heading))
+            and KNOWN_KINDS.get(name) == "product"
+            and column.max() > 100
+        ):
+            raise ValueError(f"{place(int(column.argmax()))}: {heading} is {column.max():g}, above 100%")
+
+
+def _with_cell_units(catalog: Catalog, cell_units: Mapping[str, str]) -> Catalog:
+    """A stated "USD per call" says more than the cells' "$", and stays."""
+    stated = catalog.units
+    return catalog.with_units(
+        {
+            key: unit
+            for key, unit in cell_units.items()
+            if not same_currency(unit, stated[attribute_name(key)])
+        }
+    )
 
 
 def _role(heading: str) -> str | None:
@@ -172,15 +254,17 @@ def _cells_by_heading(table: Table, headings: list[str | None], data: list[Row])
     return cells
 
 
-def _holds_qos(heading: str, column: list[str]) -> bool:
+def _holds_qos(heading: str, column: list[str], declared: bool | None) -> bool:
     """Whether a column must be numbers, so that a cell that is not one gets reported."""
     name, unit = split_heading(heading)
-    filled = [cell for cell in column if cell][:SAMPLE_ROWS]
-    n_numbers = sum(is_number(cell.strip(_CURRENCY)) for cell in filled)
+    filled = [cell for cell in column if not is_gap(cell)][:SAMPLE_ROWS]
+    n_numbers = sum(map(is_number, filled))
+    if declared is not None:
+        return declared and (name in KNOWN_KINDS or n_numbers > 0 or not filled)
     return name in KNOWN_KINDS or (n_numbers > 0 and (unit is not None or 2 * n_numbers >= len(filled)))
 
 
-def _chosen(table: Table, cells: dict[str, list[str]], wanted: Sequence[str | None]) -> dict[str, list[str]]:
+def _chosen(table: Table, cells: dict[str, list[str]], wanted: Sequence[str | None]) -> list[str]:
     headings = {attribute_name(heading): heading for heading in cells}
     try:
         names = [
@@ -189,4 +273,4 @@ def _chosen(table: Table, cells: dict[str, list[str]], wanted: Sequence[str | No
     except ValueError as error:
         hint = "It has a header, so a list picks among its columns; a dict renames them"
         raise ValueError(f"{table.origin}: {error}. {hint}.") from None
-    return {headings[name]: cells[headings[name]] for name in names}
+    return [headings[name] for name in names]

@@ -1,11 +1,12 @@
 """Services as JSON records: a list of objects, alone or inside one object, or one object on each line."""
 
+import collections
 import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from servicezoo_core.io.files import blaming, unique_keys
+from servicezoo_core.io.files import blaming
 
 _START = re.compile(r'\s*(?:\[\s*[{\[\]]|\{\s*["}])')
 _SPACE = re.compile(r"\s*")
@@ -18,7 +19,7 @@ def is_json(text: str) -> bool:
 
 
 def read_records(text: str, origin: str) -> list[Any]:
-    decoder, values, end = json.JSONDecoder(object_pairs_hook=unique_keys), [], 0
+    decoder, values, end = json.JSONDecoder(object_pairs_hook=_record), [], 0
     with blaming(origin):
         try:
             while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
@@ -44,7 +45,14 @@ def flat_record(record: Any, place: str) -> dict[str, Any]:
     if not isinstance(record, Mapping):
         raise ValueError(f"{place}: need {_SHAPE}; found {record!r:.40}")
     with blaming(place):
-        return unique_keys(list(_cells(record, "")))
+        return _record(list(_cells(record, "")))
+
+
+def _record(cells: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(record := dict(cells)) < len(cells):
+        ((key, _),) = collections.Counter(key for key, _ in cells).most_common(1)
+        raise ValueError(f"the key {key!r} appears twice in one record")
+    return record
 
 
 def _cells(record: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:

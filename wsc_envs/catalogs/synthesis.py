@@ -86,8 +86,18 @@ def draw_services(
 ) -> Catalog:
     """`n` services in random order: the catalog's own first, and the rest from a copula fitted to them.
 
-    With no catalog, all come from the statistics of QWS 2.0. `real` tells the rows apart. A catalog's
-    tasks are kept only if no row had to be made up.
+    Args:
+        catalog: the real services. With None, all are drawn from the statistics of QWS 2.0.
+        n: how many to return.
+        seed: decides the draw.
+        attributes: those to keep; by default all.
+
+    Returns:
+        A catalog whose `real` tells the rows apart. Tasks and sites are kept only if no row was made up.
+
+    Examples:
+        >>> draw_services(None, 1000, seed=0, attributes=["response_time", "availability"])
+        Catalog(1,000 services, 0 real; response_time, availability)
     """
     n = whole("the number of services", n, 1, MAX_SERVICES)
     if not isinstance(catalog, Catalog | None):
@@ -119,4 +129,4 @@ def draw_services(
         rows = rng.choice(n, len(source), replace=False)
         numbers += max(len(source._labels), source._numbers.max() + 1)
         values[rows], real[rows], numbers[rows] = source.values, source.real, source._numbers
-    return source._with(values=values, real=real, tasks=None, _numbers=numbers)
+    return source._with(values=values, real=real, tasks=None, sites=None, _numbers=numbers)

@@ -1,4 +1,4 @@
-"""Rows of text from whatever holds a table: delimited text, ARFF, xlsx, a zip archive or a DataFrame."""
+"""Rows of text from whatever holds a table: delimited text, ARFF, JSON, xlsx, zip or a DataFrame."""
 
 import contextlib
 import csv
@@ -13,7 +13,10 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from servicezoo_core.io.files import FilePath, decode, read_bytes
-from wsc_envs.catalogs.cells import is_number
+from wsc_envs.catalogs.arff import is_arff, read_arff
+from wsc_envs.catalogs.cells import cell_text, is_number
+from wsc_envs.catalogs.headings import CURRENCY
+from wsc_envs.catalogs.records import flat_record, is_json, read_records
 
 MAX_BYTES = 128 * 2**20  # of a file, and of what an archive unpacks to
 MAX_ROWS = 2**20
@@ -22,9 +25,8 @@ MAX_CELLS = 2**24
 MAX_LINE_LENGTH = 2**16
 SAMPLE_ROWS = 200  # how many rows decide a table's separator and shape
 
-_TABLE_SUFFIXES = (".txt", ".csv", ".tsv", ".dat", ".data", ".arff", ".xlsx")
+_TABLE_SUFFIXES = (".txt", ".csv", ".tsv", ".dat", ".data", ".arff", ".json", ".jsonl", ".xlsx")
 _NOT_DATA = re.compile(r"read_?me|licen[cs]e|copying|__macosx|(^|/)\.", re.IGNORECASE)
-_ARFF_ATTRIBUTE = re.compile(r"""@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.IGNORECASE)
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError)
 
 
@@ -38,6 +40,8 @@ class Table(NamedTuple):
     rows: list[Row]  # none is empty
     semicolons: bool = False
     counted_in: str = "line"
+    header: list[str] | None = None  # where the format says which it is; every row is then a service
+    numeric: list[bool] | None = None  # by column, where the format declares types
 
     def place(self, row: Row) -> str:
         return f"{self.origin}, {self.counted_in} {row.line}"
@@ -67,6 +71,15 @@ def frame_table(frame: Any) -> Table:
     return Table(origin, _rows(itertools.chain(header, body), origin), counted_in="row")
 
 
+def records_table(records: list[Any], origin: str) -> Table:
+    """A row for each record, counted from 1. A key that a record lacks is an empty cell."""
+    flat = [flat_record(record, f"{origin}, record {number}") for number, record in enumerate(records, 1)]
+    header = list(dict.fromkeys(key for record in flat for key in record))
+    _check_size(origin, len(flat), len(header), len(flat) * len(header))
+    body = enumerate(([record.get(key, "") for key in header] for record in flat), 1)
+    return Table(origin, _rows(body, origin, keep_empty=True), counted_in="record", header=header)
+
+
 def _check_size(origin: str, n_rows: int, n_columns: int, n_cells: int) -> None:
     sizes = (n_rows, MAX_ROWS, "rows"), (n_columns, MAX_COLUMNS, "columns"), (n_cells, MAX_CELLS, "cells")
     for size, limit, what in sizes:
@@ -74,17 +87,17 @@ def _check_size(origin: str, n_rows: int, n_columns: int, n_cells: int) -> None:
             raise ValueError(f"{origin} has more than the limit of {limit:,} {what}")
 
 
-def _rows(numbered: Iterable[tuple[int, Iterable[Any]]], origin: str) -> list[Row]:
+def _rows(numbered: Iterable[tuple[int, Iterable[Any]]], origin: str, keep_empty: bool = False) -> list[Row]:
     rows, n_cells = [], 0
     for line, values in numbered:
-        cells = [str(value).strip() for value in values]
+        cells = [value.strip() if type(value) is str else cell_text(value) for value in values]
         n_cells += len(cells)
         while cells and not cells[-1]:
             cells.pop()
         if line > MAX_ROWS or len(cells) > MAX_COLUMNS or n_cells > MAX_CELLS:
             _check_size(origin, line, len(cells), n_cells)
-        if cells:
-            rows.append(Row(line, cells))
+        if cells or keep_empty:
+            rows.append(Row(line, cells or [""]))
     return rows
 
 
@@ -93,6 +106,8 @@ def _table(data: bytes, origin: str, in_archive: bool) -> Table:
         raise ValueError(f"{origin} is an old or encrypted Excel file. Save it as .xlsx or CSV.")
     if not data.startswith(b"PK\x03\x04"):
         text = decode(data, origin)
+        if is_json(text):
+            return records_table(read_records(text, origin), origin)
         _check_size(origin, max(map(text.count, "\r\n")), 0, max(map(text.count, ",;\t|")))
         lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         if max(map(len, lines)) > MAX_LINE_LENGTH:
@@ -100,8 +115,7 @@ def _table(data: bytes, origin: str, in_archive: bool) -> Table:
             raise ValueError(
                 f"{origin}, line {line}: longer than the limit of {MAX_LINE_LENGTH:,} characters"
             )
-        is_arff = any(line.lstrip().lower().startswith("@relation") for line in lines)
-        return _arff(lines, origin) if is_arff else _delimited(lines, origin)
+        return _arff(lines, origin) if is_arff(lines) else _delimited(lines, origin)
     with _reporting_damage(origin):
         archive = zipfile.ZipFile(io.BytesIO(data))
     if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
@@ -136,14 +150,12 @@ def _only_table(members: list[str], origin: str) -> str:
     return tables[0]
 
 
-def _split(
-    lines: Iterable[str], origin: str, first: int = 1, **dialect: Any
-) -> Iterator[tuple[int, list[str]]]:
-    reader, line = csv.reader(lines, skipinitialspace=True, strict=True, **dialect), first
+def _split(lines: Iterable[str], origin: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader, line = csv.reader(lines, skipinitialspace=True, strict=True, delimiter=separator), 1
     try:
         for cells in reader:
             yield line, cells
-            line = first + reader.line_num
+            line = 1 + reader.line_num
     except csv.Error as error:
         raise ValueError(f"{origin}, line {line}: {error}. Look for a stray quotation mark.") from None
 
@@ -161,28 +173,23 @@ def _delimited(lines: list[str], origin: str) -> Table:
     if not numbers_found(separator):
         found = (mark for mark in "\t;|," if sample and mark in sample[-1])
         separator = " " if numbers_found(" ") else next(found, ",")
-    return Table(origin, _rows(_split(lines, origin, delimiter=separator), origin), separator == ";")
+    return Table(origin, _rows(_split(lines, origin, separator), origin), separator == ";")
 
 
 def _arff(lines: list[str], origin: str) -> Table:
-    lines = ["" if line.lstrip().startswith("%") else line.strip() for line in lines]
-    start = next((number for number, line in enumerate(lines, 1) if line.lower().startswith("@data")), None)
-    if start is None:
-        raise ValueError(f"{origin} is an ARFF file with no @data line")
-    found = (_ARFF_ATTRIBUTE.match(line) for line in lines[:start])
-    header = [match[match.lastindex or 0] for match in found if match]
-    body = lines[start:]
-    if any(line.startswith("{") for line in body):
-        raise ValueError(f"{origin} is sparse ARFF, which is not read. Save it as plain ARFF or CSV.")
-    quote = max("'\"", key=lambda mark: sum(line.startswith(mark) or f",{mark}" in line for line in body))
-    cells = _split(body, origin, start + 1, quotechar=quote, escapechar="\\")
-    return Table(origin, _rows(itertools.chain([(start, header)], cells), origin))
+    columns, body = read_arff(lines, origin)
+    _check_size(origin, 0, len(columns), 0)
+    header, numeric = [column.name for column in columns], [column.numeric for column in columns]
+    return Table(origin, _rows(body, origin, keep_empty=True), header=header, numeric=numeric)
 
 
 def _shown(cell: Any) -> Any:
-    """A spreadsheet cell as its user sees it: 0.95 formatted as a percentage is 95%."""
-    if isinstance(cell.value, int | float) and re.search(r'(?<!["\\])%', cell.number_format or ""):
-        return f"{cell.value * 100:.15g}%"
+    """A spreadsheet cell as its user sees it: 0.95 as a percentage is 95%, and money has its sign."""
+    if isinstance(cell.value, int | float) and (style := cell.number_format):
+        if re.search(r'(?<!["\\])%', style):
+            return f"{cell_text(float(f'{cell.value * 100:.15g}'))}%"
+        if currency := re.search(CURRENCY, style.replace("[$", "[")):  # "[$" only opens a locale's tag
+            return f"{cell_text(cell.value)} {currency[0]}"
     return "" if cell.value is None else cell.value
 
 

@@ -26,6 +26,17 @@ def load_measurements(source: FilePath | Measurements, layout: str | None = None
         source: a text file, or measurements already read.
         layout: "matrix" (a row for each user, a column for each service, -1 for missing) or "slices"
             (lines of `user service slice value`). Needed only for four columns that could be either.
+
+    Returns:
+        The measurements, for a graph to replay or for `Measurements.to_catalog`.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "rtMatrix.txt")
+        ...     _ = path.write_text("0.23 1.5 -1\\n0.31 -1 0.8\\n")
+        ...     load_measurements(path).n_services
+        3
     """
     if isinstance(source, Measurements):
         return source
