@@ -13,7 +13,7 @@ from ipa_envs.calls import Demand, name_of
 from ipa_envs.static import as_demand
 from ipa_envs.utilities import Utility, as_utility, utilities_at
 from ipa_envs.welfare import MEASURES
-from servicezoo_core.checks import choice, number, whole
+from servicezoo_core.checks import choice, known_keywords, number, whole
 from servicezoo_core.immutable import Immutable
 from servicezoo_core.io.display import html_table
 
@@ -243,8 +243,7 @@ class Market(Immutable):
 
     def replace(self, **changes: Any) -> "Market":
         """A market like this one, but for some settings. Defaults follow, as supply does `n_clients`."""
-        for name in changes:
-            choice("market setting", name, SETTINGS)
+        known_keywords(changes, SETTINGS, "market setting")
         return Market(**{**self._given, **changes}) if changes else self
 
     def describe(self) -> dict[str, Any]:

@@ -48,6 +48,20 @@ def choice(name: str, value: Any, options: Iterable[str]) -> str:
     raise ValueError(f"unknown {name} {value!r}.{hint} Choose from: {listed}")
 
 
+class UnknownKeywordError(TypeError, ValueError):
+    """Python and TorchRL expect a TypeError here, and whatever reports bad input catches ValueError."""
+
+
+def known_keywords(given: Iterable[str], accepted: Iterable[str], what: str = "setting") -> None:
+    """Refuse a keyword that is not among `accepted`, and name the nearest that is."""
+    accepted = list(accepted)
+    for key in given:
+        try:
+            choice(what, key, accepted)
+        except ValueError as error:
+            raise UnknownKeywordError(f"got an unexpected keyword argument {key!r}: {error}") from None
+
+
 def fits_memory(what: str, n_bytes: float, remedy: str) -> None:
     """Refuse an allocation past `MAX_BYTES` before it is made."""
     if n_bytes > MAX_BYTES:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from gymnasium import spaces
 
-from servicezoo_core.jit import joining, kernel
+from servicezoo_core.jit import compiled, joining, kernel
 from servicezoo_core.streams import below, keyed
 
 if TYPE_CHECKING:
@@ -112,6 +112,17 @@ def draw_problem(frame: Frame, env: int, n_problems: int) -> int:
     return below(frame.streams, env, n_problems) if n_problems > 1 else 0
 
 
+@compiled
+def _one_hot(observation: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    n_envs, n_agents, n_parts = observation.shape
+    features = np.zeros((n_envs, n_agents, offsets[-1]), np.float32)
+    for env in range(n_envs):
+        for agent in range(n_agents):
+            for part in range(n_parts):
+                features[env, agent, offsets[part] + observation[env, agent, part]] = 1.0
+    return features
+
+
 class Game(abc.ABC):
     """A configured game. It never changes once made, so envs and their copies share it."""
 
@@ -169,11 +180,14 @@ class Game(abc.ABC):
 
     def features(self, world: World) -> np.ndarray:
         """A fresh float32 array [env, agent, feature] in `feature_space`."""
+        return _one_hot(world.frame.observation, np.cumsum((0, *self.observation_sizes)))
+
+    def observe(self, world: World) -> np.ndarray:
+        """A fresh array [env, agent, ...] of observations in the game's view, without masks."""
+        if self.view != "index":
+            return self.features(world)
         observation = world.frame.observation
-        offsets = np.cumsum((0, *self.observation_sizes))
-        one_hot = np.zeros((*observation.shape[:2], offsets[-1]), np.float32)
-        np.put_along_axis(one_hot, observation + offsets[:-1], 1.0, axis=2)
-        return one_hot
+        return observation[:, :, 0].copy() if observation.shape[2] == 1 else observation.copy()
 
     def observation_space(self) -> spaces.Space[Any]:
         """A new space for one agent's observation, without its mask."""

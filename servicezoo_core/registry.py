@@ -8,13 +8,17 @@ import gymnasium
 import pettingzoo
 
 from servicezoo_core.adapters.aec import TurnEnv
+from servicezoo_core.adapters.base import RENDER_FPS, RENDER_MODES
 from servicezoo_core.adapters.vector import TeamVectorEnv, VectorEnv
 from servicezoo_core.envs import ParallelEnv, SingleEnv
 from servicezoo_core.family import Family
 from servicezoo_core.game import Game
 
 Maker = str | Callable[..., Game]  # a function, or its "module:name"
-_VECTOR_OPTIONS = ("autoreset_mode", "mask_in_observation", "render_mode")
+_VECTOR_OPTIONS = (
+    *("autoreset_mode", "mask_in_observation", "identify", "episode_statistics"),
+    *("max_episode_steps", "render_mode"),
+)
 
 
 class Entry(NamedTuple):
@@ -45,12 +49,14 @@ def single_env(maker: Maker, *arguments: Any, render_mode: str | None = None, **
     return SingleEnv(_make(maker, *arguments, **settings), render_mode)
 
 
+# `gymnasium.make` reads this before it makes the env, to offer "rgb_array_list".
+single_env.metadata = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS}  # type: ignore[attr-defined]
+
+
 def vector_env(
     maker: Maker, *arguments: Any, num_envs: int = 1, team: bool = False, **settings: Any
 ) -> TeamVectorEnv:
     options = {key: settings.pop(key) for key in _VECTOR_OPTIONS if key in settings}
-    if "max_episode_steps" in settings:  # how `make_vec` passes a time limit
-        options["max_cycles"] = settings.pop("max_episode_steps")
     return (TeamVectorEnv if team else VectorEnv)(_make(maker, *arguments, **settings), num_envs, **options)
 
 

@@ -83,7 +83,7 @@ def test_the_native_vector_env_equals_gymnasiums_own(single_id, mode, rng):
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
 def test_the_team_vector_env_equals_single_envs(team_id, mode, make_env, random_actions, rng):
     envs = [make_env(team_id, max_cycles=25) for _ in range(2)]
-    batch = vectorize(envs[0], 2, autoreset_mode=mode)
+    batch = vectorize(envs[0], 2, autoreset_mode=mode, identify=False)
 
     def check(index, observations, infos, batch_observation, batch_info):
         for slot, agent in enumerate(batch.possible_agents):
@@ -186,7 +186,12 @@ def test_every_mode_renders(any_id, make_env, random_actions, rng):
 
 def trajectory(env, random_actions):
     """A digest of everything that 600 steps show, in episodes early and late on the clock."""
-    batch, rng, digest, total = vectorize(env, 2), np.random.default_rng(0), hashlib.sha256(), 0.0
+    batch, rng, digest, total = (
+        vectorize(env, 2, identify=False),
+        np.random.default_rng(0),
+        hashlib.sha256(),
+        0.0,
+    )
     for episode in (0, 2300, 4100):
         batch.reset(seed=0, options={"episode": episode})
         for _ in range(200):

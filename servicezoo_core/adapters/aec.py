@@ -1,7 +1,9 @@
 """A parallel env, played in turns."""
 
+import operator
 from typing import Any
 
+import numpy as np
 from gymnasium.error import ResetNeeded
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
@@ -12,6 +14,7 @@ class TurnEnv(parallel_to_aec_wrapper):
     def __init__(self, parallel_env: Any) -> None:
         super().__init__(parallel_env)
         self.agents: list[str] = []
+        self._n_actions = int(getattr(parallel_env.game.action_space, "n", 0))
 
     @property
     def max_cycles(self) -> int:
@@ -27,7 +30,23 @@ class TurnEnv(parallel_to_aec_wrapper):
 
     def step(self, action: Any) -> None:
         self._require_episode()
+        if self.env.agents:  # or else a bad action would raise on the last agent's turn
+            self._check(action)
         super().step(action)
+
+    def _check(self, action: Any) -> None:
+        try:
+            if self._n_actions:
+                inside = 0 <= operator.index(action) < self._n_actions
+            else:
+                space, values = self.unwrapped.game.action_space, np.asarray(action, float)
+                inside = (
+                    values.shape == space.shape and ((values >= space.low) & (values <= space.high)).all()
+                )
+        except (TypeError, ValueError):
+            inside = False
+        if not inside:
+            raise self.unwrapped.batch.action_error({self.agent_selection: action})
 
     def agent_iter(self, max_iter: int = 2**63) -> Any:
         self.unwrapped._require_reset()

@@ -57,9 +57,11 @@ class Adapter:
         if not self.batch.seeded:
             raise ResetNeeded("call reset() first")
 
-    def _spaces(self, with_mask: bool) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+    def _spaces(
+        self, with_mask: bool, observation: Any = None
+    ) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
         """New observation and action spaces for one agent."""
-        observation = self.game.observation_space()
+        observation = self.game.observation_space() if observation is None else observation
         if with_mask:
             mask = spaces.Box(0, 1, self.batch.world.frame.masks.shape[1:], np.int8)
             observation = spaces.Dict({"observation": observation, "action_mask": mask})
@@ -69,9 +71,9 @@ class Adapter:
         if self.render_mode is None:
             return None
         self._require_reset()
-        if self.render_mode == "ansi":
+        if self.render_mode.startswith("ansi"):
             return self.game.describe(self.batch.world, env)
-        if self.render_mode == "rgb_array":
+        if self.render_mode.startswith("rgb_array"):
             figure: Any = new_figure()
             self.game.draw(self.batch.world, env, figure)
             figure.canvas.draw()
@@ -94,6 +96,15 @@ class Adapter:
 
             pyplot.close(self._window)
             self._window = None
+
+    def __repr__(self) -> str:
+        game, n_envs = self.game, len(self.batch.actions)
+        batch = f"{n_envs:,} envs, " if n_envs > 1 else ""
+        pool = f", {len(game.problems):,} problems" if len(game.problems) > 1 else ""
+        about = f"{batch}{len(game.agents):,} agent{'s' * (len(game.agents) > 1)}{pool}"
+        return f"{type(self).__name__}({game.name!r}, {about}, view={game.view!r}, reward={game.reward_signal!r})"
+
+    __str__ = __repr__
 
     def __getstate__(self) -> dict[str, Any]:
         # Views into the batch would come apart from it in a copy.

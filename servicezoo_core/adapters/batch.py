@@ -147,8 +147,9 @@ class Batch:
         if isinstance(seed, list | tuple | np.ndarray):
             if len(seed) != len(frame.seed):
                 raise ValueError(f"got {len(seed)} seeds for {len(frame.seed)} envs")
-            frame.seed[:] = [checked_seed(one) for one in seed]
-            frame.episode[:] = -1
+            fresh = [env for env, one in enumerate(seed) if one is not None or not self.seeded]
+            frame.seed[fresh] = [checked_seed(seed[env]) for env in fresh]
+            frame.episode[fresh] = -1
         elif seed is not None or not self.seeded:
             first = checked_seed(seed)  # type: ignore[arg-type]
             frame.seed[:] = np.arange(len(frame.seed), dtype=np.uint64) + np.uint64(first)
@@ -194,10 +195,18 @@ class Batch:
 
     def observe(self) -> np.ndarray:
         """A fresh array [env, agent, ...] of observations, without masks."""
-        if self.game.view != "index":
-            return self.game.features(self.world)
-        observation = self.world.frame.observation
-        return observation[:, :, 0].copy() if observation.shape[2] == 1 else observation.copy()
+        return self.game.observe(self.world)
+
+    def part(self, envs: np.ndarray) -> World:
+        """A copy of some of the envs, to read their features or states."""
+        model, state, info, frame = self.world
+
+        def rows(fields: Any) -> Any:
+            taken = [one.take(envs, axis=0) if len(one) == len(self.actions) else one for one in fields]
+            return fields._make(taken) if taken else fields
+
+        shared = {"masks": frame.masks, "max_cycles": frame.max_cycles}
+        return World(model, rows(state), rows(info), rows(frame)._replace(**shared))
 
     def action_masks(self) -> np.ndarray:
         """A fresh int8 array [env, agent, action]."""
