@@ -48,6 +48,10 @@ def choice(name: str, value: Any, options: Iterable[str]) -> str:
     raise ValueError(f"unknown {name} {value!r}.{hint} Choose from: {listed}")
 
 
+class UnsupportedEnv(ValueError):
+    """A learner cannot take this env's spaces or view. The suite marks such a task, and goes on."""
+
+
 class UnknownKeywordError(TypeError, ValueError):
     """Python and TorchRL expect a TypeError here, and whatever reports bad input catches ValueError."""
 

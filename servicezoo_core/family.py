@@ -25,6 +25,16 @@ class Baseline(NamedTuple):
     reads_problem: bool = False  # if so, it is no rule: a rule sees only what an agent sees
 
 
+class Composing(NamedTuple):
+    """What `servicezoo compose` trains by default."""
+
+    learners: Mapping[
+        str, Mapping[str, Any]
+    ]  # settings by name in `agents.LEARNERS`; the first is the main one
+    episodes: int
+    format: str = "composition"  # of its result.json
+
+
 class Family(abc.ABC):
     """Subclass this with `game` and `solve`. By default, quality is the agents' mean return.
 
@@ -36,6 +46,7 @@ class Family(abc.ABC):
         metrics: What its scores' `metrics()` add to the common ones.
         pools: The values that its ids take for `pool=`.
         draws_problems: Whether its ids take `problem_seed`, so that each seed of a sweep has its own.
+        episodes_per_sample: The episodes that each of `evaluate`'s `samples` takes.
         random_samples: The episodes behind `Score.random`.
         rule_samples: The episodes behind each of `Score.rules`.
     """
@@ -47,6 +58,7 @@ class Family(abc.ABC):
     metrics: ClassVar[Mapping[str, Metric]] = {}
     pools: ClassVar[tuple[str, ...]] = ()
     draws_problems: ClassVar[bool] = False
+    episodes_per_sample: ClassVar[int] = 1
     random_samples: ClassVar[int] = 1024
     rule_samples: ClassVar[int] = 64
 
@@ -139,7 +151,11 @@ class Family(abc.ABC):
             if not baseline.reads_problem
         }
 
-    # What a sweep asks.
+    # What commands and sweeps ask.
+
+    def composing(self, game: Any) -> Composing:
+        """The learners that suit this game, and their budget."""
+        return Composing({"q-learning": {}}, 5000)
 
     def is_stationary(self, game: Any) -> bool:
         """Whether every episode has the same optimum."""

@@ -138,6 +138,7 @@ class Game(abc.ABC):
     state_space: spaces.Box
     masks: np.ndarray | None = None  # see `Frame.masks`; no row is all zero
     interchangeable: bool = False  # whether agents may share what they learn
+    prefers_own_reward: bool = False  # the user named no reward, so learners may take `OWN_REWARD`
     view: str = "index"  # any other view is a Box, read by `features`
     # The "candidates" view: these features of each action in turn, and then these of the agent.
     candidate_features: tuple[str, ...] = ()

@@ -32,6 +32,7 @@ class Episodes(NamedTuple):
     problems: np.ndarray  # [episode] which of `Game.problems`
     clock: np.ndarray  # [episode] the number on the env's clock
     options: Sequence[Mapping[str, Any]] | None = None  # [episode] further options of `reset`
+    max_steps: float = math.inf  # after which each is left unfinished
 
 
 class Turn(NamedTuple):
@@ -136,7 +137,8 @@ def _through_dicts(policy: Any, env: Any, episodes: Episodes, stepwise: bool) ->
         reset()
         rows = np.array([row])
         yield Turn(world, only, rows, False, np.array([False]))
-        while twin.agents:
+        ended, steps = False, 0
+        while not ended:
             cycles, token = int(frame.cycles[0]), env_in_play.set(redirect)
             try:
                 actions = policy(observations, infos, **({"state": twin.state()} if central else {}))
@@ -145,7 +147,9 @@ def _through_dicts(policy: Any, env: Any, episodes: Episodes, stepwise: bool) ->
             observations, _, _, _, infos = twin.step(policies.checked_actions(actions, observations))
             if stepwise and frame.cycles[0] != cycles + 1:
                 raise ValueError("evaluation needs one step of the env for each step of its wrappers")
-            yield Turn(world, only, rows, True, np.array([not twin.agents]))
+            steps += 1
+            ended = not twin.agents or steps >= episodes.max_steps
+            yield Turn(world, only, rows, True, np.array([ended]))
 
 
 def _in_one_batch(policy: BatchPolicy, game: Game, episodes: Episodes, rows: np.ndarray) -> Iterator[Turn]:
@@ -169,7 +173,7 @@ def _in_one_batch(policy: BatchPolicy, game: Game, episodes: Episodes, rows: np.
         batch.write_actions(actions, batch.actions.shape)
         if batch.step() == OUTSIDE_SPACE:
             raise batch.action_error(actions)
-        ended = frame.terminated[envs] | frame.truncated[envs]
+        ended = frame.terminated[envs] | frame.truncated[envs] | (frame.cycles[envs] >= episodes.max_steps)
         yield Turn(world, envs, rows[envs], True, ended)
         envs = envs[~ended]
 

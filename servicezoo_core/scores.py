@@ -159,6 +159,10 @@ class Score:
         """What the policy did, such as its composition. A command saves the first as CSV."""
         return []
 
+    def notes(self) -> list[str]:
+        """Sentences that a reader of the numbers needs, such as that some episodes did not finish."""
+        return []
+
     def figures(self) -> dict[str, Callable[[], Any]]:
         """Functions that each draw a Matplotlib figure of what the policy did, by file stem."""
         return {}

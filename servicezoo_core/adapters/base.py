@@ -102,7 +102,8 @@ class Adapter:
         batch = f"{n_envs:,} envs, " if n_envs > 1 else ""
         pool = f", {len(game.problems):,} problems" if len(game.problems) > 1 else ""
         about = f"{batch}{len(game.agents):,} agent{'s' * (len(game.agents) > 1)}{pool}"
-        return f"{type(self).__name__}({game.name!r}, {about}, view={game.view!r}, reward={game.reward_signal!r})"
+        settings = f"view={game.view!r}, reward={game.reward_signal!r}"
+        return f"{type(self).__name__}({game.name!r}, {about}, {settings})"
 
     __str__ = __repr__
 

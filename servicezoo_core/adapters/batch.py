@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -106,6 +106,9 @@ def _new_frame(game: Game, n_envs: int) -> Frame:
 class Batch:
     """`n_envs` envs of one game. Write `actions`, call `step`, and read `world`."""
 
+    # A sweep sets this to count the steps of every batch that a learner makes: (batch, step) -> step.
+    watch: ClassVar[Callable[["Batch", Callable[[], int]], Callable[[], int]] | None] = None
+
     def __init__(self, game: Game, n_envs: int = 1) -> None:
         n_envs = whole("num_envs", n_envs, 1, MAX_ENVS)
         each = sum(array.nbytes for array in leaves(game.allocate(1)))
@@ -134,9 +137,11 @@ class Batch:
         """Step each env, or reset it if it had ended. Returns env 0's status, or `OUTSIDE_SPACE`."""
         loop, n_envs = _loops(self.game.rules)[1], len(self.actions)
         if n_envs * len(self.game.agents) < TWO_CORES_FROM or (os.cpu_count() or 1) < 2:
-            return self._bind(loop, 0, n_envs)
-        halves = self._bind(loop, 0, n_envs // 2), self._bind(loop, n_envs // 2, n_envs)
-        return functools.partial(_side_by_side, *halves)
+            step = self._bind(loop, 0, n_envs)
+        else:
+            halves = self._bind(loop, 0, n_envs // 2), self._bind(loop, n_envs // 2, n_envs)
+            step = functools.partial(_side_by_side, *halves)
+        return step if Batch.watch is None else Batch.watch(self, step)
 
     def rewind(self, seed: int | Sequence[int | None] | None, episode: int | None = None) -> None:
         """Seed the envs (env i gets seed + i) and set their clocks so that `episode` comes next.
