@@ -55,19 +55,21 @@ class CompositionGame(Game):
 
     name = "wsc"
     interchangeable = True
+    agent_features = ("node",)
 
     def __init__(
         self,
         problem: Problem | Sequence[Problem],
         n_agents: int = 4,
         *,
-        reward: str = "team",
+        reward: str | None = None,
         observe: str = "own",
         view: str = "index",
         max_cycles: int | None = None,
     ) -> None:
         self.problems = checked_pool(problem)
         self.agents = [f"agent_{index}" for index in range(whole("n_agents", n_agents, 1, MAX_AGENTS))]
+        self.prefers_own_reward, reward = reward is None, "team" if reward is None else reward
         self.reward_signal = choice("reward", reward, REWARDS)
         self.view = choice("view", view, ("index", "flat", "candidates"))
         sees_team = choice("observe", observe, ("own", "team")) == "team"
@@ -91,6 +93,7 @@ class CompositionGame(Game):
             CYCLES_PER_STEP * longest if max_cycles is None else whole("max_cycles", max_cycles, 1)
         )
 
+        self.candidate_features = self.problems[0].attributes
         n_nodes, n_edges = tables.counts.shape[1], tables.edges.shape[1]
         self.observation_sizes = (n_nodes,) * (n_agents if sees_team else 1)
         self.action_space = spaces.Discrete(masks.shape[2])
@@ -103,6 +106,10 @@ class CompositionGame(Game):
         if len(self.problems) > 1:
             raise ValueError("this env draws from a pool: see `game.problems`")
         return self.problems[0]
+
+    @property
+    def needs_agent_ids(self) -> bool:
+        return len(self.agents) > 1 and bool(self.model.conditions.congestion)
 
     def _reward_bounds(self, longest: int) -> tuple[float, float]:
         tables, conditions, _ = self.model
