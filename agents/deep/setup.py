@@ -1,0 +1,100 @@
+"""Fitting IPPO and MAPPO to an env: their spaces, the settings left open, and the batch to train on."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+
+from agents.deep.candidates import CandidateView
+from agents.deep.networks import Layout
+from agents.deep.settings import Settings
+from servicezoo_core.adapters.agent_ids import identified_space
+from servicezoo_core.adapters.base import Adapter
+from servicezoo_core.adapters.vector import TeamVectorEnv
+from servicezoo_core.checks import UnsupportedEnv, fits_memory, known_keywords
+from servicezoo_core.envs import vectorize
+from servicezoo_core.game import OWN_REWARD, Game
+
+SCORED_ROWS = 2**14  # the candidates in a minibatch; more would fall out of the processor's cache
+LOGITS_PER_ROW = 16  # a scored candidate costs about as much as this many logits of a table
+MINIBATCHES = 8  # in a rollout
+
+
+def _game(env: Any) -> Game:
+    core = getattr(env, "unwrapped", None)
+    if not isinstance(core, Adapter):
+        raise UnsupportedEnv(f"IPPO and MAPPO train on ServiceZoo's batches, so not on {type(env).__name__}")
+    return core.game
+
+
+def _layout(game: Game, identify: bool) -> Layout:
+    space, ids = game.observation_space(), tuple(f"is_{agent}" for agent in game.agents if identify)
+    view = CandidateView(tuple(game.candidate_features), (*game.agent_features, *ids))
+    space = identified_space(space, len(ids)) if identify else space
+    return Layout(space, game.action_space, view if game.view == "candidates" else None)
+
+
+def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]:
+    """The env's game, one agent's spaces, and the settings with a value for each that was left at None."""
+    known_keywords(given, [field.name for field in dataclasses.fields(Settings)])
+    game, settings = _game(env), Settings(**given)
+    n_agents, n_actions = len(game.agents), int(getattr(game.action_space, "n", 1))
+    identify = getattr(env.unwrapped, "identify", game.needs_agent_ids)
+    layout = _layout(game, identify if settings.identify is None else settings.identify)
+    has_outcomes = layout.view is not None and bool(layout.view.outcomes)
+    has_own_reward = OWN_REWARD in game.allocate(1)[1]._fields
+    if settings.memory == "services" and not has_outcomes:
+        raise UnsupportedEnv('memory="services" needs a candidates view that reports on the last call')
+    if settings.own_reward and not has_own_reward:
+        raise UnsupportedEnv(f'own_reward=True needs an env with info["{OWN_REWARD}"]')
+
+    rows = n_actions if layout.view else n_actions / LOGITS_PER_ROW
+    minibatch = settings.minibatch or int(np.clip(SCORED_ROWS / rows, 64, 1024))
+    chosen = {
+        "identify": identify,
+        "minibatch": minibatch,
+        "num_envs": max(round(MINIBATCHES * minibatch / (settings.horizon * n_agents)), 4),
+        "memory": "services" if has_outcomes else "none",
+        "own_reward": has_own_reward and game.prefers_own_reward,
+        "greedy": n_agents == 1,
+    }
+    open_ones = {name: value for name, value in chosen.items() if getattr(settings, name) is None}
+    return game, layout, dataclasses.replace(settings, **open_ones)
+
+
+def batch_for(envs: Any, layout: Layout, settings: Settings, budget: int) -> Any:
+    """The batch to train on: a new one like one env, or the caller's own if it fits."""
+    game = _game(envs)
+    if not isinstance(envs, gymnasium.vector.VectorEnv):
+        size = min(settings.num_envs or 1, budget)
+        envs = vectorize(envs, size, team=True, autoreset_mode="SameStep", identify=settings.identify)
+    core = envs.unwrapped
+    if type(core).reset is TeamVectorEnv.reset and core.single_action_space == core.agent_action_space:
+        raise ValueError("training needs a batch with an agent axis: vectorize(env, n, team=True, ...)")
+    if core.autoreset_mode is not gymnasium.vector.AutoresetMode.SAME_STEP:
+        raise ValueError('training needs same-step resets: vectorize(env, n, autoreset_mode="SameStep")')
+    if core.identify != settings.identify:
+        raise ValueError(f"this learner needs a batch made with identify={settings.identify}")
+    theirs = _layout(game, core.identify)
+    if theirs.view != layout.view or (layout.view is None and theirs != layout):
+        raise ValueError(f"this learner was made for {layout[:2]}, and the env has {theirs[:2]}")
+    if budget < envs.num_envs:
+        raise ValueError(f"a budget of {budget:,} env steps is less than one step of {envs.num_envs:,} envs")
+    numbers = settings.horizon * envs.num_envs * len(game.agents) * np.prod(theirs.observations.shape)
+    fits_memory("a rollout", 16 * float(numbers), "Lower num_envs or horizon.")
+    return envs
+
+
+@contextlib.contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Run torch on this many threads, and then as before."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
