@@ -60,7 +60,7 @@ class NetworkPolicy(BatchPolicy):
             recalled = self._services.recall(layout.view.split(observations)[1])
         return self.actor.encode(observations, masks, recalled)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def decide(self, observations: np.ndarray, masks: np.ndarray | None) -> Decision:
         """Choose actions, and move the memory on."""
         inputs, memory = self.encode(observations, masks), self.memory

@@ -19,10 +19,10 @@ class Settings:
     entropy: float = 0.01
     max_grad_norm: float = 0.5
     epochs: int = 1
-    horizon: int = 32
+    horizon: int = 16
     num_envs: int | None = None
     minibatch: int | None = None
-    hidden: int = 64
+    hidden: int = 32
     scorer_hidden: int = 16
     memory: str | None = None
     identify: bool | None = None
