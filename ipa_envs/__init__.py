@@ -9,17 +9,21 @@ from ipa_envs.analysis.tournaments import Match, Tournament, tournament
 from ipa_envs.api import parallel_env, single_env, vector_env
 from ipa_envs.market import Market
 from ipa_envs.scoring import Score, demand_functions, evaluate
-from ipa_envs.solver import Optimum, optimal_welfare, solve
+from ipa_envs.solver import Equilibrium, Optimum, competitive_equilibrium, optimal_welfare, solve
 from ipa_envs.static import STATIC_CLIENTS, ConstantDemand
 from ipa_envs.utilities import AmountUtility, PriceUtility, Utility
 from ipa_envs.welfare import Welfare, social_welfare
+from servicezoo_core.envs import vectorize
+from servicezoo_core.policies import BatchPolicy
 
 __all__ = [
     "STATIC_CLIENTS",
     "AmountUtility",
+    "BatchPolicy",
     "BestResponse",
     "ConstantDemand",
     "DemandFunction",
+    "Equilibrium",
     "Market",
     "Match",
     "Optimum",
@@ -30,6 +34,7 @@ __all__ = [
     "Utility",
     "Welfare",
     "best_response",
+    "competitive_equilibrium",
     "demand_functions",
     "evaluate",
     "load_demands",
@@ -45,4 +50,5 @@ __all__ = [
     "starting_prices",
     "tournament",
     "vector_env",
+    "vectorize",
 ]

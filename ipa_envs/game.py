@@ -1,5 +1,6 @@
 """The market as a `Game`, which the core turns into every kind of env."""
 
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ from gymnasium import spaces
 
 from ipa_envs import viewer
 from ipa_envs.market import Market, as_market
-from ipa_envs.rules import CONTINUOUS, ON_GRID, Info, State, announce
+from ipa_envs.rules import CONTINUOUS, ON_GRID, Info, State, announce, states
 from ipa_envs.tables import reward_bounds, tabulate
 from servicezoo_core.checks import MAX_REWARD, choice
 from servicezoo_core.game import Game, Rules, World
@@ -60,6 +61,8 @@ class MarketGame(Game):
     `market`, `view`, and any argument of `Market`, which overrides that of `market`.
     """
 
+    scored_prices: Any = None  # where a score's baselines start, if the user chose the starting prices
+
     def __init__(
         self,
         market: Market | None = None,
@@ -69,7 +72,7 @@ class MarketGame(Game):
         **changes: Any,
     ) -> None:
         self.market = market = as_market(market, **changes)
-        self.name = name
+        self.name, self.problems = name, (market,)
         self.view = choice("view", "index" if view is None else view, VIEWS)
         if market.continuous and self.view != "normalized":
             if view == "index":
@@ -137,14 +140,17 @@ class MarketGame(Game):
         """The rounds of this episode that the env still holds."""
         played, kept = int(world.frame.cycles[env]), world.state.offered.shape[1]
         numbers = np.arange(max(played - kept, 0), played)
-        top, ticks = self.market.each("max_demand"), world.state.demands[env, numbers % kept]
+        (top, steps), ticks = self._demand_grid, world.state.demands[env, numbers % kept]
         ticks = ticks[:, self.model.seats.argsort()]
-        demands = np.minimum(ticks * top / self.market.each("demand_steps"), top)
+        demands = np.minimum(ticks * top / steps, top)
         return viewer.Rounds(numbers + 1, world.state.offered[env, numbers % kept], demands)
 
-    def state(self, world: World, env: int) -> np.ndarray:
-        demands = self.latest_rounds(world, env).demands[-1:].sum(axis=0)  # zeros before the first round
-        return np.concatenate([world.state.price[env], demands.ravel()]).astype(np.float32)
+    def states(self, world: World) -> np.ndarray:
+        return states(world.state, world.frame.cycles, self.model.seats, *self._demand_grid)
+
+    @functools.cached_property
+    def _demand_grid(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.market.each("max_demand"), self.market.each("demand_steps")
 
     def _headline(self, world: World, env: int) -> str:
         played, price = world.frame.cycles[env], viewer.amounts(world.state.price[env])

@@ -5,6 +5,7 @@ from typing import Any
 
 from ipa_envs.game import MarketGame
 from ipa_envs.market import MAX_CLIENTS, Market, as_market
+from ipa_envs.scoring import MarketFamily
 from ipa_envs.utilities import AmountUtility, PriceUtility, Utility
 from servicezoo_core.checks import whole
 from servicezoo_core.registry import register_single, register_team
@@ -49,7 +50,29 @@ def bidder_game(
     return MarketGame(market, fixed=fixed, view=view, name=name)
 
 
-register_team("ipa/market-v0", "ipa_envs.game:MarketGame")
-register_team("ipa/asymmetric-v0", f"{__name__}:asymmetric_game", name="ipa_asymmetric")
-register_team("ipa/multi_resource-v0", f"{__name__}:multi_resource_game", name="ipa_multi_resource")
-register_single("ipa/Bidder-v0", f"{__name__}:bidder_game")
+register_team(
+    "ipa/market-v0",
+    "ipa_envs.game:MarketGame",
+    family=MarketFamily,
+    about="The paper's market: two clients, one resource",
+)
+register_team(
+    "ipa/asymmetric-v0",
+    f"{__name__}:asymmetric_game",
+    family=MarketFamily,
+    about="Clients with different utilities",
+    name="ipa_asymmetric",
+)
+register_team(
+    "ipa/multi_resource-v0",
+    f"{__name__}:multi_resource_game",
+    family=MarketFamily,
+    about="Two resources, each with its own price",
+    name="ipa_multi_resource",
+)
+register_single(
+    "ipa/Bidder-v0",
+    f"{__name__}:bidder_game",
+    family=MarketFamily,
+    about="One learner among fixed demand functions",
+)

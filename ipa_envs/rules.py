@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from servicezoo_core.game import Rules, World
-from servicezoo_core.jit import joining, kernel
+from servicezoo_core.jit import compiled, joining, kernel
+from servicezoo_core.prices import adjusted_price
 from servicezoo_core.streams import uniform
 
 INDIVIDUAL, UTILITARIAN, EGALITARIAN, NASH = range(4)  # in the order of `market.REWARDS`
@@ -201,11 +202,28 @@ def _rules(ticks_asked: Callable[..., float]) -> Rules:
             return
         for resource in range(count):
             excess = state.point[env, 2 * count + resource] - model.supply[resource]
-            price = state.price[env, resource] + model.price_step[resource] * excess
-            announce(world, env, resource, min(max(price, 0.0), model.max_price[resource]))
+            price, highest = state.price[env, resource], model.max_price[resource]
+            announce(world, env, resource, adjusted_price(price, model.price_step[resource], excess, highest))
 
     return Rules(reset, step)
 
 
 ON_GRID = _rules(_ticks_on_grid)
 CONTINUOUS = _rules(_ticks_continuous)
+
+
+@compiled
+def states(
+    state: State, cycles: np.ndarray, seats: np.ndarray, top: np.ndarray, steps: np.ndarray
+) -> np.ndarray:
+    """[env, feature]: the prices, then each client's last demands, which are 0 before the first round."""
+    n_envs, kept, _, count = state.demands.shape
+    result = np.zeros((n_envs, (1 + len(seats)) * count), np.float32)
+    for env in range(n_envs):
+        slot = (cycles[env] - 1) & (kept - 1)
+        for resource in range(count):
+            result[env, resource] = state.price[env, resource]
+            for place in range(len(seats) if cycles[env] else 0):
+                amount = state.demands[env, slot, place, resource] * top[resource] / steps[resource]
+                result[env, (1 + seats[place]) * count + resource] = min(amount, top[resource])
+    return result

@@ -1,144 +1,220 @@
-"""The welfare optimum of a market, by dynamic programming over its clients."""
+"""A market's two yardsticks: the welfare optimum, and the competitive equilibrium."""
 
 import functools
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ipa_envs import viewer
-from ipa_envs.market import SLACK, Market, as_market, combinations, plain
-from ipa_envs.tables import MAX_POINTS
-from ipa_envs.utilities import Utility, curve_values, utilities_at
+from ipa_envs.allocations import Allocations, gains_of
+from ipa_envs.market import MAX_STEPS, Market, as_market, combinations, plain
+from ipa_envs.policies import SteerThenClear
+from ipa_envs.tables import check_points, refinement
+from ipa_envs.utilities import Utility, curve_values
 from ipa_envs.welfare import MEASURES, Welfare, social_welfare
-from servicezoo_core.checks import choice, fits_memory, whole
+from servicezoo_core.checks import choice, whole
 from servicezoo_core.io.display import html_table
 
 MAX_REFINE = 1_000
-MAX_WORK = 5e9  # additions: several seconds
-# Nash welfare is summed as logarithms, so that many clients cannot underflow it.
-_JOIN = {"utilitarian": np.add, "egalitarian": np.minimum, "nash": np.add}
-_LOG_OF_ZERO = -1e200  # worse than any product, yet above the -inf that marks what cannot be
-_REMEDY = "Use a coarser demand_resolution or price_resolution, or a lower refine."
+_PRICE_PRECISION = 1e-9  # of the range of prices
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class Optimum:
-    measure: str
+class _Clearing:
     price: Any  # a float, or a tuple with several resources
     allocation: np.ndarray  # [client], or [client, resource]
     utilities: np.ndarray  # [client]
-    welfare: Welfare  # of this allocation, which is the best by `measure` only
+    welfare: Welfare
+    market: Market = field(repr=False)
 
     @property
-    def value(self) -> float:
-        return self.welfare.by(self.measure)
+    def revenue(self) -> float:
+        """What the seller is paid."""
+        return float(np.sum(self.allocation * np.asarray(self.price)))
 
-    def _repr_html_(self) -> str:
-        title = f"Best {self.measure} welfare: {self.value:.4g}, at price {viewer.amounts(self.price)}"
+    def _html(self, title: str) -> str:
         pairs = enumerate(zip(self.allocation, self.utilities.tolist(), strict=True))
         rows = [(seat, viewer.amounts(amount), utility) for seat, (amount, utility) in pairs]
+        title += f", at price {viewer.amounts(self.price)} and revenue {self.revenue:.4g}"
         return html_table(title, ["client", "allocation", "utility"], rows)
 
 
-def _price_axes(market: Market, refine: int) -> list[np.ndarray]:
-    """The prices worth trying: 0 alone for a resource that every client likes best when it is free."""
-    axes = [resource.prices(refine) for resource in market.resources]
-    if all(isinstance(utility, Utility) for utility in market.utilities):
-        curves = [one.curves(market.n_resources) for one in {id(u): u for u in market.utilities}.values()]
-        for index, axis in enumerate(axes):
-            if all(curve_values(pairs[index][0], axis).argmax() == 0 for pairs in curves):
-                axes[index] = axis[:1]
-    return axes
+@dataclass(frozen=True, eq=False)
+class Optimum(_Clearing):
+    """The best `price` and `allocation` by `measure`, with their `utilities` and `welfare`."""
+
+    measure: str
+
+    @property
+    def value(self) -> float:
+        """The welfare by `measure`."""
+        return self.welfare.by(self.measure)
+
+    @property
+    def quality(self) -> float:
+        """The most that an episode can give: `value`, or the 0 of a market that never clears."""
+        return max(self.value, 0.0)
+
+    @property
+    def exact(self) -> bool:
+        """Whether agents can reach it from any starting price, and no play off the grid can pass it."""
+        market = self.market
+        falls = market.each("price_step") * market.each("supply") * (market.max_cycles - 1)
+        reachable = not (market.fixed or np.any(self.price)) and (falls >= market.each("max_price")).all()
+        return bool(reachable and not market.each("tolerance").any())
+
+    @property
+    def policy(self) -> SteerThenClear:
+        """A team that moves the price to `price`, and there asks for `allocation`."""
+        if self.market.fixed or self.market.continuous:
+            raise ValueError("the optimum has a policy only in a market on a grid, with no fixed clients")
+        return SteerThenClear(self.market, self.price, self.allocation, clears=self.value >= 0)
+
+    def _repr_html_(self) -> str:
+        return self._html(f"Best {self.measure} welfare: {self.value:.4g}")
 
 
-def _clearing_totals(market: Market, refine: int) -> list[np.ndarray]:
-    """For each resource, the totals in ticks that clear the market without exceeding its supply."""
-    totals = []
-    for resource in market.resources:
-        tick = resource.demand_resolution / refine
-        most = math.floor(resource.supply / tick + SLACK)
-        least = math.ceil((resource.supply - resource.tolerance) / tick - SLACK)
-        totals.append(np.arange(min(least, most), most + 1))
-    return totals
+@dataclass(frozen=True, eq=False)
+class Equilibrium(_Clearing):
+    """The `price` and `allocation` of price-taking clients, with their `utilities`, `welfare` and `revenue`.
+
+    Attributes:
+        regret: What the clients would gain in all by asking for other amounts at this price. It is 0 at a
+            true equilibrium; where there is none, this is the nearest to one.
+    """
+
+    regret: float
+
+    def _repr_html_(self) -> str:
+        return self._html(
+            f"Competitive equilibrium: welfare {self.welfare.usw:.4g}, regret {self.regret:.2g}"
+        )
 
 
-def _add_client(best: np.ndarray, gains: np.ndarray, bundles: np.ndarray, join: Any) -> np.ndarray:
-    """From the best welfare [price, total...] of some clients, that with one client more."""
-    result = np.full_like(best, -np.inf)
-    for gain, bundle in zip(gains.T, bundles.tolist(), strict=True):
-        before = best[:, *(slice(size - ticks) for size, ticks in zip(best.shape[1:], bundle, strict=True))]
-        after = result[:, *(slice(ticks, None) for ticks in bundle)]
-        np.maximum(after, join(before, gain.reshape(-1, *[1] * len(bundle))), out=after)
-    return result
+def _outcome(allocations: Allocations, price: np.ndarray) -> tuple[Any, ...]:
+    """The fields of a `_Clearing`."""
+    market, allocation = allocations.market, allocations.best(price)
+    utilities = np.array([market.utility(seat, price, share) for seat, share in enumerate(allocation)])
+    shares = allocation[:, 0] if market.n_resources == 1 else allocation
+    return plain(price), shares, utilities, social_welfare(utilities), market
 
 
-def _best_bundle(
-    best: np.ndarray, gains: np.ndarray, bundles: np.ndarray, total: np.ndarray, join: Any
-) -> Any:
-    """The welfare, price and bundle with which one more client best brings the others' total to `total`."""
-    fits = np.flatnonzero((bundles <= total).all(axis=1))
-    values = join(best[:, *(total - bundles[fits]).T], gains[:, fits])
-    price, place = np.unravel_index(values.argmax(), values.shape)
-    return values[price, place], price, bundles[fits[place]]
+def _best_price(
+    merit: Callable[[np.ndarray], np.ndarray], allocations: Allocations, searched: np.ndarray, refine: int
+) -> np.ndarray:
+    """The lowest price of the highest merit. Prices are real numbers, so the search ends between grid points.
+
+    Args:
+        searched: [resource] bool; the others stay at the price 0.
+    """
+    market = allocations.market
+    if not searched.any():
+        allocations.require_room(1)
+        return np.zeros(market.n_resources)
+    steps, top = market.each("price_steps") * refine, market.each("max_price")
+    allocations.require_room(math.prod((steps[searched] + 1).tolist()))
+    steps = steps * refinement(steps[searched], allocations.easy_prices)
+    axes = [np.arange(n * used + 1) * high / n for n, high, used in zip(steps, top, searched, strict=True)]
+    best, highest, reach, parts = top, -np.inf, top / steps * searched, 10 if searched.sum() == 1 else 2
+    while (reach > _PRICE_PRECISION * top).any():
+        prices = combinations(axes)
+        merits = merit(prices)
+        if merits.max() > highest + _ROUNDING:
+            best, highest = prices[(merits >= merits.max() - _ROUNDING).argmax()], merits.max()
+        around = np.linspace(best - reach, best + reach, 2 * parts + 1).clip(0, top)
+        axes, reach = list(map(np.unique, around.T)), reach / parts
+    return best
 
 
-def _gains(market: Market, prices: np.ndarray, amounts: np.ndarray, measure: str) -> list[np.ndarray]:
-    """What each client adds to the welfare, as [price, bundle]."""
-    points = prices.repeat(len(amounts), axis=0), np.tile(amounts, (len(prices), 1))
-    tables = {}
-    for key, utility in {id(one): one for one in market.utilities}.items():
-        table = utilities_at(utility, *points).reshape(len(prices), -1)
-        if measure == "nash":
-            table = np.log(table, out=np.full_like(table, _LOG_OF_ZERO), where=table > 0)
-        tables[key] = table
-    return [tables[id(utility)] for utility in market.utilities]
+def _best_when_free(market: Market, resource: int) -> bool:
+    """Whether every client likes the price 0 best, whatever it gets."""
+    prices = np.linspace(0, market.resources[resource].max_price, MAX_STEPS + 1)
+    return all(
+        isinstance(one, Utility)
+        and not curve_values(one.curves(market.n_resources)[resource][0], prices).argmax()
+        for one in {id(utility): utility for utility in market.utilities}.values()
+    )
 
 
 def solve(market: Market, measure: str = "utilitarian", *, refine: int = 1) -> Optimum:
-    """The price and clearing allocation with the most "utilitarian", "egalitarian" or "nash" welfare.
+    """Find the price and the clearing allocation with the most welfare.
 
-    It is exact over the market's grids of prices and demands, each step cut into `refine`. Every
-    client's utility counts, and the demand functions of fixed clients bind nothing.
+    Every client's utility counts, and the demand functions of fixed clients bind nothing.
+
+    Args:
+        market: The market.
+        measure: "utilitarian", "egalitarian" or "nash".
+        refine: Cuts each step of the grids into this many. Amounts stay on the grid, and prices do not.
+
+    Returns:
+        The optimum.
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.solve(ipa_envs.Market()).allocation
+        array([5., 5.])
     """
     market, refine = as_market(market), whole("refine", refine, 1, MAX_REFINE)
-    join = _JOIN[choice("welfare measure", measure, MEASURES)]
-    price_axes, totals = _price_axes(market, refine), _clearing_totals(market, refine)
-    sizes = [int(ticks[-1]) + 1 for ticks in totals]
-    demand_axes = [one.demands(refine)[:size] for one, size in zip(market.resources, sizes, strict=True)]
-    n_prices, n_bundles = math.prod(map(len, price_axes)), math.prod(map(len, demand_axes))
-    passes = max(market.n_clients - 2, 0) * math.prod(sizes) + math.prod(map(len, totals))
-    if n_prices * n_bundles > MAX_POINTS or n_prices * n_bundles * passes > MAX_WORK:
-        size = f"{market.n_clients} clients, {n_prices:,} prices and {n_bundles:,} bundles"
-        raise ValueError(f"the optimum over {size} is too large to solve. {_REMEDY}")
-    fits_memory(
-        "the optimum's tables", 8 * market.n_clients * n_prices * (math.prod(sizes) + n_bundles), _REMEDY
-    )
-
-    prices, bundles = combinations(price_axes), combinations([np.arange(len(axis)) for axis in demand_axes])
-    gains = _gains(market, prices, combinations(demand_axes), measure)
-    # stages[k][price, total...] is the best welfare of the first k clients, if they hold `total` in all.
-    stages = [np.full((n_prices, *sizes), -np.inf) for _ in range(2)]
-    stages[0].reshape(n_prices, -1)[:, 0] = np.inf if measure == "egalitarian" else 0.0
-    stages[1][:, *bundles.T] = gains[0]
-    for gain in gains[1:-1]:
-        stages.append(_add_client(stages[-1], gain, bundles, join))
-
-    last = stages[market.n_clients - 1], gains[-1]
-    left = max(combinations(totals)[::-1], key=lambda total: _best_bundle(*last, bundles, total, join)[0])
-    at = _best_bundle(*last, bundles, left, join)[1]
-    allocation = np.zeros((market.n_clients, market.n_resources))
-    for seat in reversed(range(market.n_clients)):
-        bundle = _best_bundle(stages[seat][at, None], gains[seat][at, None], bundles, left, join)[2]
-        allocation[seat] = [axis[ticks] for axis, ticks in zip(demand_axes, bundle, strict=True)]
-        left = left - bundle
-    utilities = np.array([market.utility(seat, prices[at], share) for seat, share in enumerate(allocation)])
-    shares = allocation[:, 0] if market.n_resources == 1 else allocation
-    return Optimum(measure, plain(prices[at]), shares, utilities, social_welfare(utilities))
+    allocations = Allocations(market, choice("welfare measure", measure, MEASURES), refine)
+    searched = np.array([not _best_when_free(market, resource) for resource in range(market.n_resources)])
+    price = _best_price(allocations.welfare, allocations, searched, refine)
+    return Optimum(*_outcome(allocations, price), measure)  # type: ignore[call-arg]
 
 
 @functools.lru_cache(maxsize=8)
 def optimal_welfare(market: Market, *, refine: int = 1) -> Welfare:
-    """The optimum of each measure. With unlike clients, each may need an allocation of its own."""
+    """Find the optimum of each measure. With unlike clients, each may need an allocation of its own.
+
+    Args:
+        market: The market.
+        refine: As in `solve`.
+
+    Returns:
+        The three optima.
+
+    Examples:
+        >>> import ipa_envs
+        >>> round(ipa_envs.optimal_welfare(ipa_envs.Market()).usw, 3)
+        1.386
+    """
     return Welfare(*(solve(market, measure, refine=refine).value for measure in MEASURES))
+
+
+@functools.lru_cache(maxsize=8)
+def competitive_equilibrium(market: Market, *, refine: int = 1) -> Equilibrium:
+    """Find the lowest price at which the amounts that the clients like best add up to the supply.
+
+    The welfare optimum counts payments as lost, and so picks the price 0. This is the outcome that economic
+    theory expects, and with utilities of the form value - price x amount it is the efficient allocation.
+
+    Args:
+        market: The market.
+        refine: As in `solve`.
+
+    Returns:
+        The equilibrium, or the nearest to one.
+
+    Examples:
+        >>> import ipa_envs
+        >>> market = ipa_envs.Market(utilities=lambda p, m: 10 * m - m**2 / 2 - p * m)
+        >>> found = ipa_envs.competitive_equilibrium(market)
+        >>> round(found.price), found.allocation
+        (5, array([5., 5.]))
+    """
+    market, refine = as_market(market), whole("refine", refine, 1, MAX_REFINE)
+    allocations = Allocations(market, "utilitarian", refine)
+    check_points("the clients' choices", (market.each("demand_steps") * refine).tolist())
+    amounts = combinations([resource.demands(refine) for resource in market.resources])
+
+    def regret(prices: np.ndarray) -> np.ndarray:
+        wanted = sum(gains.max(axis=1) for gains in gains_of(market, prices, amounts, "utilitarian"))
+        return wanted - allocations.welfare(prices)
+
+    price = _best_price(
+        lambda prices: -regret(prices), allocations, np.ones(market.n_resources, bool), refine
+    )
+    return Equilibrium(*_outcome(allocations, price), round(float(regret(price[None])[0]), 12))  # type: ignore[call-arg]

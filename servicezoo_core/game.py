@@ -212,7 +212,7 @@ class Game(abc.ABC):
     def variant(self, **changes: Any) -> Self:
         """This game with another `view` or `max_cycles`. Override it if a view needs more than its name."""
         twin = copy.copy(self)
-        vars(twin).update(changes, memo=self.memo)
+        vars(twin).update({"memo": self.memo} | changes)
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

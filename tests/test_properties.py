@@ -78,7 +78,7 @@ def test_no_learner_beats_an_exact_optimum(any_id, learner, make_env):
     assert agents.train(team, env, episodes=60, seed=0).compiled
     if any_id.startswith("ipa/"):
         score = ipa_envs.evaluate(team.policy, env)
-        assert score.welfare.usw <= score.optimum.usw + 1e-9
+        assert score.welfare.usw <= score.optimum + 1e-9
     else:
         score = wsc_envs.evaluate(team.policy, env)
         assert score.exact

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ipa_envs.analysis.plots import plot_demands
 from ipa_envs.calls import ask, name_of
 from ipa_envs.market import MAX_RESOURCES, Market, as_market, combinations, plain
 from ipa_envs.static import as_demand
@@ -140,8 +141,7 @@ class DemandFunction:
         return DemandFunction(self.prices, self.demands, name=name, **settings)
 
     def plot(self, *, trend: bool = True) -> "Figure":
-        from ipa_envs.analysis.plots import plot_demands
-
+        """The function, with its trend unless told not to."""
         return plot_demands([self], trend=trend)
 
     def __repr__(self) -> str:

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ipa_envs.analysis.demand import DemandFunction
-from ipa_envs.analysis.tournaments import Tournament
 from ipa_envs.calls import name_of
 from ipa_envs.welfare import MEASURES, Welfare
 from servicezoo_core.checks import whole
@@ -19,15 +17,15 @@ if TYPE_CHECKING:
 MAX_PANELS = 64
 
 
-def _against_own_price(function: DemandFunction, resource: int) -> tuple[np.ndarray, np.ndarray]:
+def _against_own_price(function: Any, resource: int) -> tuple[np.ndarray, np.ndarray]:
     """One resource's prices, and its demand there [price, the other prices]."""
     own = np.moveaxis(function.table[..., resource], resource, 0)
     return function.axes[resource], own.reshape(len(own), -1)
 
 
-def plot_demands(functions: Sequence[DemandFunction], *, trend: bool = True) -> "Figure":
+def plot_demands(functions: Sequence[Any], *, trend: bool = True) -> "Figure":
     """A panel for each function and resource. Lines are means over the other resources' prices."""
-    if not all(isinstance(function, DemandFunction) for function in functions):
+    if not all(hasattr(function, "trend") for function in functions):
         raise ValueError("only a DemandFunction can be plotted; see DemandFunction.sample")
     panels = [(function, resource) for function in functions for resource in range(function.n_resources)]
     columns = min(whole("the number of panels", len(panels), 1, MAX_PANELS), 2 if len(panels) <= 4 else 4)
@@ -52,10 +50,8 @@ def plot_demands(functions: Sequence[DemandFunction], *, trend: bool = True) -> 
     return figure
 
 
-def plot_utilities(tournament: Tournament) -> "Figure":
-    """The utility of each entrant against each opponent, and against all on average."""
-    names = tournament.names
-    table = np.array([[tournament.utility(a, b) for b in names] + [tournament.utility(a)] for a in names])
+def plot_utilities(names: Sequence[str], table: np.ndarray) -> "Figure":
+    """`table` has the utility of each entrant against each opponent, and last against all on average."""
     figure = new_figure(2.6 + 0.55 * len(names), 1.8 + 0.36 * len(names))
     axes = figure.subplots()
     image: Any = axes.imshow(table, cmap="Blues", aspect="auto", vmin=min(table.min(), 0.0))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ipa_envs.analysis.negotiation import negotiate_from_all_starts
+from ipa_envs.analysis.plots import plot_utilities
 from ipa_envs.market import Market, as_market
 from ipa_envs.welfare import Welfare, mean_welfare
 from servicezoo_core.checks import choice
@@ -86,15 +87,16 @@ class Tournament:
 
     def plot(self) -> "Figure":
         """Each entrant's utility against each other."""
-        from ipa_envs.analysis.plots import plot_utilities
+        return plot_utilities(self.names, np.array(self._utilities()))
 
-        return plot_utilities(self)
+    def _utilities(self) -> list[list[float]]:
+        return [[*(self.utility(a, b) for b in self.names), self.utility(a)] for a in self.names]
 
     def __repr__(self) -> str:
         return f"Tournament({len(self.matches)} pairs of {', '.join(map(repr, self.names))})"
 
     def _repr_html_(self) -> str:
-        rows = [[a, *(self.utility(a, b) for b in self.names), self.utility(a)] for a in self.names]
+        rows = [[name, *row] for name, row in zip(self.names, self._utilities(), strict=True)]
         return html_table("Utility of each row against each column", ["", *self.names, "mean"], rows)
 
 

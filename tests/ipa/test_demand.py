@@ -63,7 +63,7 @@ def test_evaluate_scores_uncleared_episodes_as_zero(paper_utility):
     first, second = paper_utility(3, 7), paper_utility(3, 3)
     assert (score.cleared, score.rounds) == (0.5, 1.5)
     assert score.welfare == pytest.approx(((first + second) / 2, second / 2, first * second / 2))
-    assert score.optimum.usw == pytest.approx(2 * math.log(2))
+    assert score.optimum == score.optimal_welfare.usw == pytest.approx(2 * math.log(2))
 
 
 @pytest.mark.parametrize("degree", [0, 1, 3, 5])
