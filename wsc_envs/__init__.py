@@ -5,16 +5,24 @@ from servicezoo_core.policies import BatchPolicy
 from wsc_envs import workflows
 from wsc_envs.api import evaluate, parallel_env, single_env, solve, vector_env
 from wsc_envs.catalogs import Catalog, Measurements, draw_services, load_catalog, load_measurements
-from wsc_envs.graphs import presets
-from wsc_envs.graphs.composition import Composition, joined_path
-from wsc_envs.graphs.generators import deceptive_problem, random_problem, vacation_problem
-from wsc_envs.graphs.pool import problem_pool
-from wsc_envs.graphs.problem import Problem, Service
-from wsc_envs.graphs.problem_file import load_problem
-from wsc_envs.graphs.scenario import Scenario
-from wsc_envs.graphs.scoring import Score
-from wsc_envs.graphs.solver import Solution, greedy_policy
-from wsc_envs.graphs.tracking import dynamic_regret, recovery_times
+from wsc_envs.graphs import (
+    Composition,
+    Problem,
+    Scenario,
+    Score,
+    Service,
+    Solution,
+    deceptive_problem,
+    dynamic_regret,
+    greedy_policy,
+    joined_path,
+    load_problem,
+    presets,
+    problem_pool,
+    random_problem,
+    recovery_times,
+    vacation_problem,
+)
 
 __all__ = [
     "BatchPolicy",

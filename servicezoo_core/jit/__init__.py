@@ -1,18 +1,21 @@
-"""The three ways in which Python becomes machine code here: `kernel`, `compiled` and `Bound`."""
+"""The ways in which Python becomes machine code here. No other package imports Numba.
+
+With `NUMBA_DISABLE_JIT=1` everything runs as plain Python, where a debugger and `print` work.
+"""
 
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.experimental import structref
-from numba.extending import intrinsic, register_jitable
+import numpy as np
+from numba.extending import register_jitable
 
+from servicezoo_core.jit import internals
 from servicezoo_core.jit.cache import CodeCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_AS_PYTHON = bool(numba.config.DISABLE_JIT)
 
 
 def kernel(function: Function) -> Function:
@@ -22,17 +25,17 @@ def kernel(function: Function) -> Function:
     named tuples of arrays free to pass. So it may not allocate, and it must not return an
     array to a `compiled` function.
     """
-    options = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
+    options = {**internals.NO_REFERENCE_COUNTS, "forceinline": True, "error_model": "numpy"}
     function.jit_options = options  # type: ignore[attr-defined]
     return register_jitable(**options)(function)
 
 
 def compiled(function: Function) -> Function:
     """Compile an entry point that Python calls, and cache it on disk. It may allocate."""
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    function.jit_options = options  # type: ignore[attr-defined]
-    dispatcher = numba.njit(**options)(function)
-    dispatcher._cache = CodeCache(dispatcher.py_func)
+    if _AS_PYTHON:  # hashes wrap around on purpose
+        return np.errstate(all="ignore")(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    internals.use_cache(dispatcher, CodeCache(function))
     return dispatcher
 
 
@@ -50,35 +53,21 @@ def joining(*parts: Callable[..., Any]) -> Callable[[Function], Function]:
     return rename
 
 
-@intrinsic
-def prefetch(typing_context: Any, array: Any, offset: Any) -> Any:
-    """In a kernel: start loading `array.flat[offset]`. It is only a hint, so any offset is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, keep near, and data
-
-    return types.void(array, types.int64), generate
+def record(**fields: Any) -> np.dtype[Any]:
+    """A structured dtype whose fields read as attributes, in compiled code and in Python alike."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
-@structref.register
-class _HolderType(types.StructRef):
+def _no_hint(array: np.ndarray, offset: int) -> None:
     pass
 
 
-class _Holder(structref.StructRefProxy):
-    pass
-
-
-structref.define_proxy(_Holder, _HolderType, ["arguments"])
+prefetch: Callable[[np.ndarray, Any], None] = _no_hint if _AS_PYTHON else internals.prefetch
 
 
 @compiled
-def _hold(arguments: tuple[Any, ...]) -> _Holder:
-    return _Holder(arguments)
+def _hold(arguments: tuple[Any, ...]) -> Any:
+    return internals.Holder(arguments)
 
 
 @functools.cache
@@ -99,9 +88,11 @@ class Bound:
     """
 
     def __init__(self, *arguments: Any) -> None:
-        self._holder = _hold(arguments)
+        self._holder: Any = arguments if _AS_PYTHON else _hold(arguments)
 
     def bind(self, function: Callable[..., Any]) -> Callable[[], Any]:
         """Return `lambda: function(*arguments)` for a kernel, compiled."""
+        if _AS_PYTHON:
+            return functools.partial(compiled(function), *self._holder)
         entry = _caller(function).compile((numba.typeof(self._holder),))
         return functools.partial(entry, self._holder)

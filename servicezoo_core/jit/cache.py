@@ -1,33 +1,44 @@
-"""A disk cache for compiled code that cannot go stale.
+"""A disk cache for compiled code that does not go stale.
 
 Numba's own cache watches one source file, so it misses an edit to a function called from
 another file, and its shared index can pair a key with the wrong code when two processes
 write at once. Here each entry is one file, named by a hash of all the code that it reaches.
+A function that reaches something whose code cannot be read, such as a jitclass, is not cached.
 """
 
 import contextlib
+import enum
 import hashlib
 import os
-import pickle
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, serialize, types
 
 from servicezoo_core.io.files import atomic_write
+from servicezoo_core.jit import internals
 
 _CHECKSUM_BYTES = 32
-_LIBRARIES = {"builtins", "llvmlite", "math", "numba", "numpy"}
+_LIBRARIES = {"builtins", "llvmlite", "math", "numba", "numpy", "operator", "_operator"}
+_VALUES = int | float | complex | str | bytes | None | enum.Enum | np.generic | np.dtype | np.ufunc
+
+
+class _OpaqueError(Exception):
+    pass
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("SERVICEZOO_CACHE") or platformdirs.user_cache_dir("servicezoo"))
+
+
+def _package(value: Any) -> str:
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return str(name).partition(".")[0]
 
 
 def _code_parts(code: CodeType) -> Iterator[CodeType]:
@@ -37,73 +48,82 @@ def _code_parts(code: CodeType) -> Iterator[CodeType]:
             yield from _code_parts(constant)
 
 
-def _describe_function(function: FunctionType, seen: set[Any]) -> Iterator[Any]:
-    parts = list(_code_parts(function.__code__))
-    names = tuple(name for part in parts for name in part.co_names)
-    for part in parts:
-        constants = [value for value in part.co_consts if not isinstance(value, CodeType)]
-        yield part.co_code, part.co_names, part.co_varnames, constants
-    used = [function.__globals__[name] for name in names if name in function.__globals__]
-    used += [cell.cell_contents for cell in function.__closure__ or ()]
-    for value in (function.__defaults__, getattr(function, "jit_options", None), *used):
-        yield from _describe(value, names, seen)
+class _Description:
+    """All that Numba freezes into machine code for a value, as things whose `repr` says it."""
+
+    def __init__(self) -> None:
+        self._seen: set[Any] = set()
+        # An @overload stands in for a function or a method, and nothing in that one leads to it.
+        self._extensions = [one for one in internals.extensions() if _package(one[1]) not in _LIBRARIES]
+
+    def _of_function(self, function: FunctionType) -> Iterator[Any]:
+        parts = list(_code_parts(function.__code__))
+        names = tuple(name for part in parts for name in part.co_names)
+        for part in parts:
+            constants = [value for value in part.co_consts if not isinstance(value, CodeType)]
+            yield part.co_code, part.co_names, part.co_varnames, constants
+        used = [function.__globals__[name] for name in names if name in function.__globals__]
+        used += [cell.cell_contents for cell in function.__closure__ or ()]
+        for key, code, options in self._extensions:
+            by_name = getattr(key, "__name__", key) in names or _package(key) == "_operator"
+            if by_name or any(key is value for value in used):
+                used += [code, repr(options)]
+        yield from self.of((function.__defaults__, *used), names)
+
+    def of(self, value: Any, names: tuple[str, ...] = ()) -> Iterator[Any]:
+        """`names` are the attributes in use, by which a module's contents are reached."""
+        value, options = internals.unwrapped(value)
+        if isinstance(value, FunctionType):
+            yield value.__module__, value.__qualname__, options
+            if value not in self._seen and _package(value) not in _LIBRARIES:
+                self._seen.add(value)
+                yield from self._of_function(value)
+        elif isinstance(value, ModuleType):
+            yield value.__name__
+            if (value, names) not in self._seen and _package(value) not in _LIBRARIES:
+                self._seen.add((value, names))
+                yield from self.of([vars(value).get(name) for name in names], names)
+        elif isinstance(value, tuple | list):
+            yield type(value), getattr(value, "_fields", None), len(value)
+            for item in value:
+                yield from self.of(item, names)
+        elif (held := internals.members(value)) is not None:
+            yield from self.of(held, names)
+        elif isinstance(value, np.ndarray):
+            yield value.dtype, value.shape, value.tobytes()
+        elif isinstance(value, type) and not hasattr(value, "class_type"):
+            yield value, getattr(value, "_fields", None), getattr(value, "__members__", None)
+        elif isinstance(value, _VALUES | BuiltinFunctionType) or internals.is_plain_type(value):
+            yield value
+        elif _package(value) == "numpy" and callable(value):
+            yield value.__qualname__
+        else:
+            raise _OpaqueError(value)
 
 
-def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[Any]:
-    """Yield all that Numba freezes into machine code for `value`; `names` are the attributes in use."""
-    value = getattr(value, "py_func", getattr(value, "_defn", value))  # of a dispatcher, or an intrinsic
-    if isinstance(value, FunctionType):
-        yield value.__module__, value.__qualname__
-        if value not in seen and value.__module__.partition(".")[0] not in _LIBRARIES:
-            seen.add(value)
-            yield from _describe_function(value, seen)
-    elif isinstance(value, ModuleType):
-        if (value, names) not in seen and value.__name__.partition(".")[0] not in _LIBRARIES:
-            seen.add((value, names))
-            yield from _describe([vars(value).get(name) for name in names], names, seen)
-    elif isinstance(value, types.StructRef):
-        yield from _describe(list(value.field_dict.values()), names, seen)
-    elif isinstance(value, tuple | list | types.BaseTuple):
-        yield getattr(value, "instance_class", type(value))
-        yield getattr(value, "fields", None) or getattr(value, "_fields", None), len(value)
-        for item in value:
-            yield from _describe(item, names, seen)
-    elif isinstance(value, np.ndarray):
-        yield value.dtype, value.shape, value.tobytes()
-    elif isinstance(value, type):
-        yield value, getattr(value, "_fields", None), getattr(value, "__members__", None)
-    else:
-        yield value
+class CodeCache:
+    """One function's entries. Whatever goes wrong here, a full disk included, costs only a compilation."""
 
-
-class CodeCache(caching.NullCache):
-    """Takes the place of a Numba dispatcher's cache."""
-
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: Any) -> None:
         self._function = function
 
-    def _path(self, signature: Any, context: Any) -> Path:
+    def path(self, signature: Any, context: Any) -> Path:
         toolchain = sys.version, numba.__version__, np.__version__, numba.config.BOUNDSCHECK
-        code = list(_describe((self._function, signature), (), set()))
-        key = repr((toolchain, context.codegen().magic_tuple(), code))
+        key = repr(
+            (toolchain, internals.processor(context), list(_Description().of((self._function, signature))))
+        )
         return cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.code"
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        try:
-            entry = self._path(signature, context).read_bytes()
-        except OSError:
-            return None
-        checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() != checksum:
-            return None
-        return numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+    def load(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(Exception):
+            entry = self.path(signature, context).read_bytes()
+            checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+            if hashlib.sha256(payload).digest() == checksum:
+                return internals.rebuilt(payload, context)
+        return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:  # holds addresses of this process
-            return
-        path = self._path(signature, result.target_context)
-        # A full or read-only disk costs only the next compilation.
-        with contextlib.suppress(OSError), atomic_write(path, overwrite=True) as file:
-            payload = serialize.dumps(result._reduce())
-            file.write(hashlib.sha256(payload).digest() + payload)
+    def save(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(Exception):
+            if payload := internals.dumped(result):
+                with atomic_write(self.path(signature, result.target_context), overwrite=True) as file:
+                    file.write(hashlib.sha256(payload).digest() + payload)

@@ -82,3 +82,61 @@ def test_processes_that_compile_at_once_leave_a_sound_cache(project):
 def test_a_cache_that_cannot_be_written_is_done_without(project):
     (project / "cache").write_text("a file in the way")
     assert run(project) == ["102", "102", "0"]
+
+
+EXTENDED = """
+import numba
+import numpy as np
+from numba.experimental import jitclass
+from numba.extending import overload, overload_method
+from servicezoo_core.jit import compiled
+
+def stub(x): ...
+
+@overload(stub)
+def _stub(x):
+    return lambda x: x + 100
+
+@overload(np.i0)
+def _library_function(x):
+    return (lambda x: len(x) + 99) if isinstance(x, numba.types.UnicodeType) else None
+
+@overload_method(numba.types.Integer, "raised")
+def _method(x):
+    return lambda x: x + 100
+
+@numba.vectorize
+def each(x):
+    return x + 100
+
+@numba.cfunc("int64(int64)")
+def pointer(x):
+    return x + 100
+
+@jitclass
+class Box:
+    def __init__(self): pass
+    def get(self, x): return x + 100
+
+callers = [
+    lambda x: stub(x), lambda x: np.i0("ab"), lambda x: x.raised(),
+    lambda x: each(x), lambda x: pointer(x), lambda x: Box().get(x),
+]
+callers = list(map(compiled, callers))
+print(*(caller(1) for caller in callers), sum(sum(caller.stats.cache_hits.values()) for caller in callers))
+"""
+
+
+def test_no_edit_under_numbas_other_decorators_leaves_stale_code(project):
+    for bonus, hits in ((100, 0), (100, 3), (200, 0)):
+        (project / "main.py").write_text(EXTENDED.replace("100", str(bonus)).replace("99", str(bonus - 1)))
+        assert run(project) == [str(bonus + 1)] * 6 + [str(hits)]
+
+
+def test_it_compiles_without_a_cache_if_numbas_internals_change(project):
+    broken = (
+        "from numba.core.compiler import CompileResult\ndel CompileResult._rebuild, CompileResult._reduce\n"
+    )
+    assert run(project)[:2] == ["102", "102"]
+    (project / "main.py").write_text(broken + MAIN)
+    assert run(project) == ["102", "102", "0"]
