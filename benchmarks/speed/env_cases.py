@@ -32,8 +32,27 @@ def vector(env_id: str, n_envs: int, **settings: Any) -> Work:
     if env_id in gymnasium.registry:
         envs: Any = gymnasium.make_vec(env_id, n_envs, **settings)
         return drivers.batch_steps(envs, envs.single_action_space.n, n_envs, (n_envs,))
-    envs = vectorize(make(env_id, **settings), n_envs)
+    envs = vectorize(make(env_id, **settings), n_envs, identify=False)
     return drivers.batch_steps(envs, envs.agent_action_space.n, n_envs, envs.action_space.shape)
+
+
+def whole_step(env_id: str, n_envs: int, **settings: Any) -> Work:
+    """What MAPPO asks for, in agent steps: same-step resets, masks and the global state."""
+    envs = vectorize(make(env_id, **settings), n_envs, team=True, autoreset_mode="SameStep")
+    shape, size = envs.action_space.shape, envs.reset(seed=0)[0].nbytes
+    actions = np.random.default_rng(0).integers(envs.agent_action_space.n, size=(7, *shape))
+    # Whole episodes where they have a fixed length, so that their resets count.
+    steps = min(envs.max_cycles, 96) if size < 2**28 else 4
+
+    def work() -> int:
+        for step in range(steps):
+            info = envs.step(actions[step % 7])[-1]
+            if envs.game.masks is not None and "action_mask" not in info:
+                envs.action_masks()
+            envs.state()
+        return steps * actions[0].size
+
+    return work
 
 
 def sb3(env_id: str, n_envs: int, **settings: Any) -> Work:

@@ -45,6 +45,30 @@ def gymnax_four_rooms(n_envs: int, scan: bool) -> Work:
     return work
 
 
+def jaxmarl_scanned(name: str, n_envs: int) -> Work:
+    """Agent steps, under `lax.scan`. Its `step` resets within the step, and the observations are kept."""
+    import jax
+    import jaxmarl
+
+    env, key, steps = jaxmarl.make(name), jax.random.key(0), max(STEPS * 64 // n_envs, 32)
+    _, state = jax.vmap(env.reset)(jax.random.split(key, n_envs))
+    drawn = jax.random.randint(key, (len(env.agents), steps, n_envs), 0, 3)
+    actions = dict(zip(env.agents, drawn, strict=True))
+
+    def step(carry: Any, action: Any) -> Any:
+        key, fresh = jax.random.split(carry[0])
+        observations, state, *rest = jax.vmap(env.step)(jax.random.split(fresh, n_envs), carry[1], action)
+        return (key, state), (observations, *rest[:-1])
+
+    scanned = jax.jit(lambda carry: jax.lax.scan(step, carry, actions))
+
+    def work() -> int:
+        jax.block_until_ready(scanned((key, state)))
+        return steps * n_envs * len(env.agents)
+
+    return work
+
+
 def open_spiel_q_learners() -> Work:
     from open_spiel.python import rl_environment
     from open_spiel.python.algorithms.tabular_qlearner import QLearner

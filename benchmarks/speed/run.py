@@ -30,22 +30,16 @@ def _rate(rate: float, steps: bool) -> str:
     return f"{1 / rate:.3g} s" if rate <= 1.0005 else f"{1e3 / rate:.3g} ms"
 
 
-def line(row: Row, peers_python: str) -> str:
+def line(row: Row, peers_python: str, in_env_steps: bool) -> str:
     ours, steps = measure(row.ours, peers_python), bool(row.agents)
-    cells = [
-        row.name,
-        _rate(ours["rate"], steps),
-        *([_rate(ours["rate"] * row.agents, True)] if steps else []),
-    ]
+    cells = [row.name, *([_rate(ours["rate"], steps)] if in_env_steps or not steps else [])]
+    cells += [_rate(ours["rate"] * row.agents, True)] if steps else []
     rates = {name: measure(peer, peers_python)["rate"] for name, peer in row.peers.items()}
-    compared = ["", "", ""]
+    compared = ["", ""]
     if rates:
         fastest = max(rates, key=rates.__getitem__)
         ratio = ours["rate"] / rates[fastest]
-        verdict = (
-            "" if row.target is None else f"{row.target:g}x" + ("" if ratio >= row.target else " **missed**")
-        )
-        compared = [f"{fastest}: {_rate(rates[fastest], steps)}", f"{ratio:.3g}x", verdict]
+        compared = [f"{fastest}: {_rate(rates[fastest], steps)}", f"{ratio:.3g}x"]
     memory = "" if row.ours.function == "command" else f"{ours['megabytes']:,.0f}"
     return f"| {' | '.join([*cells, *compared, memory])} |"
 
@@ -62,12 +56,15 @@ def main() -> None:
         parser.error(f"unknown group: {', '.join(unknown)}")
     for group in options.groups or GROUPS:
         rows = [row for row in GROUPS[group]() if options.only in row.name]
+        in_env_steps = any(row.agents > 1 for row in rows)
         if rows:
-            units = ["Env steps/s", "Agent steps/s"] if rows[0].agents else ["Time"]
-            header = ["", *units, "Fastest peer", "Ratio", "Target", "Peak MB"]
-            print(f"\n### {group.capitalize()}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+            units = ["Env steps/s"] * in_env_steps + ["Agent steps/s"] if rows[0].agents else ["Time"]
+            header = ["", *units, "Fastest peer", "Ratio", "Peak MB"]
+            print(
+                f"\n## {group.capitalize().replace('_', ' ')}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}"
+            )
         for row in rows:
-            print(line(row, options.peers), flush=True)
+            print(line(row, options.peers, in_env_steps), flush=True)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,14 @@ def generate(**settings: Any) -> Work:
 
 def solve_graph(env_id: str, **settings: Any) -> Work:
     problem = make(env_id, **settings).game.problem
-    return _once(lambda: wsc_envs.solve(copy.copy(problem)))  # a copy, since solutions are remembered
+    return _once(
+        lambda: wsc_envs.solve(copy.copy(problem), n_agents=4)
+    )  # a copy, since solutions are remembered
+
+
+def solve_id(env_id: str, **settings: Any) -> Work:
+    problem = make(env_id, **settings).game.problems[0]
+    return _once(lambda: wsc_envs.solve(copy.copy(problem)))
 
 
 def evaluate_graph(**settings: Any) -> Work:

@@ -7,12 +7,23 @@ from typing import Any
 import numpy as np
 
 from ipa_envs.analysis.demand import DemandFunction
-from servicezoo_core.checks import choice
-from servicezoo_core.io.files import FilePath, check_format, read_json, write_text
+from servicezoo_core.io.files import FilePath, blaming, check_format, read_json, write_text
+from servicezoo_core.io.schema import Schema, validated
 
 KIND, VERSION = "demands", 1
 MAX_BYTES = 64 * 2**20
-_KEYS = ("name", "prices", "demands", "max_demand", "interpolate")
+
+
+class _Function(Schema):
+    name: str = "demand"
+    prices: Any
+    demands: Any
+    max_demand: Any = None
+    interpolate: bool = False
+
+
+class _File(Schema, extra="ignore"):
+    functions: list[_Function]
 
 
 def save_demands(
@@ -25,7 +36,11 @@ def save_demands(
             raise ValueError(
                 f"only a DemandFunction can be saved, not {function!r}; see DemandFunction.sample"
             )
-        lines.append(json.dumps({key: getattr(function, key) for key in _KEYS}, default=np.ndarray.tolist))
+        lines.append(
+            json.dumps(
+                {key: getattr(function, key) for key in _Function.model_fields}, default=np.ndarray.tolist
+            )
+        )
     body = ",\n".join(lines)
     text = f'{{"format": "servicezoo.{KIND}", "version": {VERSION}, "functions": [\n{body}\n]}}\n'
     if len(text) > MAX_BYTES:
@@ -35,31 +50,14 @@ def save_demands(
     write_text(path, text, overwrite=overwrite)
 
 
-def _read_function(entry: Any) -> DemandFunction:
-    if not isinstance(entry, dict):
-        raise ValueError('it must be an object with "prices" and "demands"')
-    for key in entry:
-        choice("key", key, _KEYS)
-    for key in ("prices", "demands"):
-        if key not in entry:
-            raise ValueError(f'it lacks "{key}"')
-    if not isinstance(entry.get("interpolate", False), bool):
-        raise ValueError(f'"interpolate" must be true or false, not {entry["interpolate"]!r}')
-    if not isinstance(entry.get("name", ""), str):
-        raise ValueError(f'"name" must be text, not {entry["name"]!r}')
-    return DemandFunction(**entry)
-
-
 def load_demands(path: FilePath) -> list[DemandFunction]:
     """Read what `save_demands` wrote."""
     document = read_json(path, MAX_BYTES)
     check_format(document, path, KIND, VERSION)
-    if not isinstance(document.get("functions"), list):
-        raise ValueError(f'{path}: "functions" must be a list')
+    with blaming(path):
+        entries = validated(_File, document).functions
     functions = []
-    for place, entry in enumerate(document["functions"], 1):
-        try:
-            functions.append(_read_function(entry))
-        except ValueError as error:
-            raise ValueError(f"{path}, function {place}: {error}") from None
+    for place, entry in enumerate(entries, 1):
+        with blaming(f"{path}, function {place}"):
+            functions.append(DemandFunction(**dict(entry)))
     return functions
