@@ -111,6 +111,11 @@ class Market(Immutable):
         fixed: The clients that are not agents, as {client: demand}. A demand is a function of the
             price, the name of a static client, or a constant.
         max_cycles: The number of rounds after which an episode is truncated.
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.Market(n_clients=3)
+        Market(n_clients=3, supply=15.0)
     """
 
     supply: Any

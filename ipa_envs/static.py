@@ -30,7 +30,16 @@ STATIC_CLIENTS: dict[str, Demand] = {"linear": linear, "thrifty": thrifty, "eage
 
 @dataclass(frozen=True)
 class ConstantDemand:
-    """The same amount at every price: one number, or one for each resource."""
+    """The same amount at every price.
+
+    Args:
+        amount: One number, or one for each resource.
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.ConstantDemand(5.0)(2.0)
+        5.0
+    """
 
     amount: Any
 

@@ -23,7 +23,18 @@ def _check_rising(family: Any, first: str, second: str) -> None:
 
 @dataclass(frozen=True)
 class PriceUtility:
-    """1 up to the price `full_until`, then falling by a power law to 0 at `zero_at`. The default is U1."""
+    """1 up to the price `full_until`, then falling by a power law to 0 at `zero_at`. The default is U1.
+
+    Args:
+        full_until: The price up to which utility is 1.
+        zero_at: The price from which it is 0.
+        power: The exponent of the fall between them.
+
+    Examples:
+        >>> import ipa_envs
+        >>> float(ipa_envs.PriceUtility(full_until=2, zero_at=4)(3.0))
+        0.75
+    """
 
     full_until: float = 1 / 0.35
     zero_at: float = 2 / 0.35
@@ -40,7 +51,18 @@ class PriceUtility:
 
 @dataclass(frozen=True)
 class AmountUtility:
-    """0 up to the amount `needs`, then rising in a given shape to 1 at `sated_at`. The default is U2."""
+    """0 up to the amount `needs`, then rising in a given shape to 1 at `sated_at`. The default is U2.
+
+    Args:
+        needs: The amount up to which utility is 0.
+        sated_at: The amount from which it is 1.
+        shape: "log", "linear", "sqrt" or "square".
+
+    Examples:
+        >>> import ipa_envs
+        >>> float(ipa_envs.AmountUtility(needs=0, sated_at=4, shape="linear")(1.0))
+        0.25
+    """
 
     needs: float = 2.0
     sated_at: float = 1 + math.e**2
@@ -75,8 +97,15 @@ def _as_curves(what: str, family: type, given: Any) -> Any:
 class Utility:
     """U1(price) x U2(amount) for each resource, combined over the bundle. The default is the paper's.
 
-    `price` and `amount` are each a function of one number that is never negative, or a list with one
-    for each resource. `bundle` is "product" or "min" for complements, and "mean" for substitutes.
+    Args:
+        price: A function of one number that is never negative, or a list with one for each resource.
+        amount: Likewise.
+        bundle: "product" or "min" for complements, and "mean" for substitutes.
+
+    Examples:
+        >>> import ipa_envs
+        >>> round(ipa_envs.Utility()(price=1.0, amount=5.0), 3)
+        0.693
     """
 
     price: Any = field(default_factory=PriceUtility)

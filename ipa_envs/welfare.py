@@ -11,9 +11,17 @@ MEASURES = ("utilitarian", "egalitarian", "nash")
 
 
 class Welfare(NamedTuple):
-    usw: float  # utilitarian: the sum of utilities
-    esw: float  # egalitarian: the least
-    nash: float  # their product, with a negative one counted as 0
+    """The paper's three measures of social welfare.
+
+    Attributes:
+        usw: Utilitarian: the sum of the utilities.
+        esw: Egalitarian: the least.
+        nash: Their product, with a negative one counted as 0.
+    """
+
+    usw: float
+    esw: float
+    nash: float
 
     def by(self, measure: str) -> float:
         """The value of "utilitarian", "egalitarian" or "nash" welfare."""
@@ -21,7 +29,19 @@ class Welfare(NamedTuple):
 
 
 def social_welfare(utilities: Any) -> Welfare:
-    """The welfare of one allocation, from each client's utility."""
+    """Measure the welfare of one allocation.
+
+    Args:
+        utilities: Each client's.
+
+    Returns:
+        All three measures.
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.social_welfare([0.5, 0.25])
+        Welfare(usw=0.75, esw=0.25, nash=0.125)
+    """
     values = np.asarray(utilities, float)
     if values.ndim != 1 or not values.size or not np.isfinite(values).all():
         raise ValueError(f"welfare needs a finite utility for each client, not {utilities!r}")

@@ -13,7 +13,7 @@ from servicezoo_core import policies
 from servicezoo_core.adapters.agent_ids import identified
 from servicezoo_core.adapters.base import Adapter
 from servicezoo_core.adapters.batch import OUTSIDE_SPACE, Batch
-from servicezoo_core.adapters.parallel import as_parallel
+from servicezoo_core.adapters.parallel import as_parallel, split_mask
 from servicezoo_core.checks import whole
 from servicezoo_core.envs import env_in_play, is_plain
 from servicezoo_core.game import Game, Policy, World
@@ -134,11 +134,17 @@ def _through_dicts(policy: Any, env: Any, episodes: Episodes, stepwise: bool) ->
             raise ValueError(
                 "a wrapper around this env drops reset's seed or options, which evaluation needs"
             )
+        # A wrapper may hide the masks from a policy that got them from `action_masks()` in training.
+        first, game = twin.agents[0], twin.unwrapped.game
+        hides_masks = game.masks is not None and twin.action_space(first) == game.action_space
+        hides_masks = hides_masks and split_mask(observations[first], infos[first])[1] is None
         reset()
         rows = np.array([row])
         yield Turn(world, only, rows, False, np.array([False]))
         ended, steps = False, 0
         while not ended:
+            for agent, mask_row in zip(twin.agents, frame.mask_row[0], strict=False) if hides_masks else ():
+                infos[agent]["action_mask"] = frame.masks[mask_row].copy()
             cycles, token = int(frame.cycles[0]), env_in_play.set(redirect)
             try:
                 actions = policy(observations, infos, **({"state": twin.state()} if central else {}))

@@ -38,12 +38,19 @@ def _array(name: str, values: Any) -> np.ndarray:
 
 
 class DemandFunction:
-    """The amount that a client asks for at each price. Call it with a price.
+    """The amount that a client asks for at each price, as a table. Call it with a price.
 
-    With one resource, `prices` and `demands` are equally long lists. With several, `prices` has a list
-    for each resource, and `demands` is shaped [price of resource 0, price of resource 1, ..., resource].
-    Between prices it answers as at the nearest one, as a learner does, unless `interpolate` is set.
-    `max_demand` is the top of the range to which trends are clipped; by default the highest demand.
+    Args:
+        prices: A rising list; with several resources, a list for each.
+        demands: The amount at each price; with several resources, [price 0, price 1, ..., resource].
+        max_demand: The top of the range to which trends are clipped. By default the highest demand.
+        name: For plots and tables.
+        interpolate: Whether it is linear between prices. Otherwise it answers as at the nearest.
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.DemandFunction([0, 10], [8, 0], interpolate=True)(2.5)
+        6.0
     """
 
     def __init__(

@@ -23,13 +23,27 @@ class _Function(Schema):
 
 
 class _File(Schema, extra="ignore"):
-    functions: list[_Function]
+    functions: list[Any]
 
 
 def save_demands(
     functions: DemandFunction | Iterable[DemandFunction], path: FilePath, *, overwrite: bool = False
 ) -> None:
-    """Write one or several demand functions, one a line."""
+    """Write demand functions to a JSON file.
+
+    Args:
+        functions: One `DemandFunction`, or several.
+        path: The file.
+        overwrite: Whether to replace a file that exists.
+
+    Examples:
+        >>> import ipa_envs
+        >>> import pathlib, tempfile
+        >>> path = pathlib.Path(tempfile.mkdtemp()) / "demands.json"
+        >>> ipa_envs.save_demands(ipa_envs.DemandFunction.sample("linear"), path)
+        >>> ipa_envs.load_demands(path)
+        [DemandFunction('linear', 101 prices)]
+    """
     lines = []
     for function in functions if isinstance(functions, Iterable) else [functions]:
         if not isinstance(function, DemandFunction):
@@ -51,7 +65,22 @@ def save_demands(
 
 
 def load_demands(path: FilePath) -> list[DemandFunction]:
-    """Read what `save_demands` wrote."""
+    """Read demand functions from a JSON file.
+
+    Args:
+        path: A file that `save_demands` wrote, or one in the same form.
+
+    Returns:
+        The functions, in order.
+
+    Examples:
+        >>> import ipa_envs
+        >>> import pathlib, tempfile
+        >>> path = pathlib.Path(tempfile.mkdtemp()) / "demands.json"
+        >>> ipa_envs.save_demands(ipa_envs.DemandFunction.sample("linear"), path)
+        >>> ipa_envs.load_demands(path)
+        [DemandFunction('linear', 101 prices)]
+    """
     document = read_json(path, MAX_BYTES)
     check_format(document, path, KIND, VERSION)
     with blaming(path):
@@ -59,5 +88,5 @@ def load_demands(path: FilePath) -> list[DemandFunction]:
     functions = []
     for place, entry in enumerate(entries, 1):
         with blaming(f"{path}, function {place}"):
-            functions.append(DemandFunction(**dict(entry)))
+            functions.append(DemandFunction(**dict(validated(_Function, entry))))
     return functions

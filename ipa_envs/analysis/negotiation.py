@@ -73,7 +73,19 @@ class Outcome:
 
 
 def starting_prices(market: Market) -> list[Any]:
-    """The middles of ten equal parts of the range of prices: 0.5, 1.5, ... 9.5 in the paper's market."""
+    """List the prices from which scores start: the middles of ten equal parts of the range.
+
+    Args:
+        market: The market.
+
+    Returns:
+        Ten prices, each a tuple if there are several resources.
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.starting_prices(ipa_envs.Market())[:3]
+        [0.5, 1.5, 2.5]
+    """
     return [plain((part + 0.5) * market.each("max_price") / N_STARTS) for part in range(N_STARTS)]
 
 
@@ -162,11 +174,24 @@ def negotiate(
     tolerance: float = TOLERANCE,
     max_rounds: int = MAX_ROUNDS,
 ) -> Outcome:
-    """Adjust prices until demand is within `tolerance` of supply, or until it is plain that it never will be.
+    """Run the ordinary market: adjust prices until demand meets supply, or plainly never will.
 
-    `demands` has a function of the price, a static client's name or a constant for each client; those
-    of the market's fixed clients may be left out. They should answer the same price the same way.
-    The first price is by default the middle of the range.
+    Args:
+        market: The market.
+        demands: For each client a function of the price, a static client's name or a constant. Those of
+            fixed clients may be left out. A function must always answer one price the same way.
+        initial_price: By default, the middle of the range.
+        tolerance: How near to the supply demand must come.
+        max_rounds: After these the outcome is "unfinished".
+
+    Returns:
+        How it ended.
+
+    Examples:
+        >>> import ipa_envs
+        >>> outcome = ipa_envs.negotiate(ipa_envs.Market(), ["linear", "linear"], initial_price=8.0)
+        >>> outcome.status, round(outcome.price, 2)
+        ('cleared', 5.0)
     """
     market = as_market(market)
     functions = seated(market, demands)

@@ -24,7 +24,20 @@ def _against_own_price(function: Any, resource: int) -> tuple[np.ndarray, np.nda
 
 
 def plot_demands(functions: Sequence[Any], *, trend: bool = True) -> "Figure":
-    """A panel for each function and resource. Lines are means over the other resources' prices."""
+    """Draw a panel for each demand function and resource. Lines are means over the other prices.
+
+    Args:
+        functions: `DemandFunction`s.
+        trend: Whether to draw each one's trend too.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> import ipa_envs
+        >>> len(ipa_envs.plot_demands([ipa_envs.DemandFunction.sample("eager")]).axes)
+        1
+    """
     if not all(hasattr(function, "trend") for function in functions):
         raise ValueError("only a DemandFunction can be plotted; see DemandFunction.sample")
     panels = [(function, resource) for function in functions for resource in range(function.n_resources)]
@@ -67,7 +80,20 @@ def plot_utilities(names: Sequence[str], table: np.ndarray) -> "Figure":
 
 
 def plot_welfare(pairings: Mapping[str, Welfare], optimum: Welfare | None = None) -> "Figure":
-    """A panel for each measure, with a bar for each kind of pairing."""
+    """Draw a panel for each measure of welfare, with a bar for each kind of pairing.
+
+    Args:
+        pairings: The welfare of each, by its label.
+        optimum: Drawn as a dashed line.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> import ipa_envs
+        >>> len(ipa_envs.plot_welfare({"even": ipa_envs.social_welfare([0.5, 0.5])}).axes)
+        3
+    """
     figure = new_figure(9.0, 1.2 + 0.35 * len(pairings))
     for axes, measure in zip(figure.subplots(1, len(MEASURES), sharey=True), MEASURES, strict=True):
         bars = axes.barh(list(map(plot_text, pairings)), [one.by(measure) for one in pairings.values()])

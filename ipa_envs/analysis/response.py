@@ -20,6 +20,8 @@ SEARCH_POINTS = 10_100  # prices 0.001 apart in the paper's market
 
 @dataclass(frozen=True, eq=False)
 class BestResponse:
+    """What `best_response` found: the client's `gain`, and a `demand` that goes for it."""
+
     client: str
     current: float  # its utility with the given demand, as a mean over the starting prices
     utility: float  # the most at any price where it could clear the market
@@ -93,6 +95,19 @@ def best_response(market: Market, demands: Sequence[Any], client: int | str = 0)
 
     Whatever it asks, the market can only clear at some price with the client holding what the others
     leave there. So this searches the prices, and then plays a demand function that steers to the best.
+
+    Args:
+        market: The market.
+        demands: Every client's, as for `negotiate`.
+        client: The index or the name of the one that may change.
+
+    Returns:
+        The best response.
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.best_response(ipa_envs.Market(), ["linear", "linear"]).gain > 0
+        True
     """
     market = as_market(market)
     functions, seat = seated(market, demands), market.seat(client)

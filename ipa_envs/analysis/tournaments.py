@@ -35,6 +35,8 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tournament:
+    """What `tournament` returns. `played[first, second]` is the `Match` of two entrants."""
+
     names: tuple[str, ...]
     matches: dict[tuple[str, str], Match]
 
@@ -103,8 +105,17 @@ class Tournament:
 def tournament(market: Market, entrants: Mapping[str, Any]) -> Tournament:
     """Play all ordered pairs of named demands, self-play included, from each of ten starting prices.
 
-    The two of a pair take turns to fill the seats that are not fixed. An entrant is a demand, or a list
-    with one for each of those seats, as a team that learnt with unlike utilities has.
+    Args:
+        market: The market. The two of a pair take turns to fill the seats that are not fixed.
+        entrants: By name, a demand, or a list with one for each of those seats.
+
+    Returns:
+        Every match.
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.tournament(ipa_envs.Market(), ipa_envs.STATIC_CLIENTS)
+        Tournament(9 pairs of 'linear', 'thrifty', 'eager')
     """
     market = as_market(market)
     seats = market.free_seats

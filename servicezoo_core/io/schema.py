@@ -40,6 +40,8 @@ def validated(schema: type[Checked], values: Any) -> Checked:
             choice("key", key, [known for known in _keys(schema) if known != key])
         except ValueError as unknown:
             message = str(unknown)
+    elif fault["type"] == "bool_type":
+        message = message.replace("a valid boolean", "true or false")
     elif fault["type"] == "missing":
         message = "this key is required"
     elif fault["type"] == "value_error":
