@@ -2,16 +2,14 @@
 
 from wsc_envs.workflows.blocks import Choice, Dag, Loop, Parallel, Sequence, Task
 from wsc_envs.workflows.composition import WorkflowComposition
-from wsc_envs.workflows.formats.storage import load_workflow
 from wsc_envs.workflows.game import WorkflowGame
 from wsc_envs.workflows.generator import random_workflow
 from wsc_envs.workflows.presets import random_workflow_problem
-from wsc_envs.workflows.problem import TIGHTNESS, WorkflowProblem
-from wsc_envs.workflows.problem_file import load_workflow_problem
+from wsc_envs.workflows.problem import TIGHTNESS, WorkflowProblem, load_workflow_problem
 from wsc_envs.workflows.scoring import WorkflowScore, evaluate
 from wsc_envs.workflows.solver import WorkflowSolution, solve
 from wsc_envs.workflows.solvers.heuristics import genetic, greedy
-from wsc_envs.workflows.workflow import Workflow
+from wsc_envs.workflows.workflow import Workflow, load_workflow
 
 __all__ = [
     "TIGHTNESS",

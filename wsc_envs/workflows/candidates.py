@@ -1,15 +1,41 @@
 """Which services may perform which task."""
 
 import collections
+import functools
 import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from servicezoo_core.checks import whole
-from wsc_envs.catalogs import Catalog, draw_services
+from wsc_envs.catalogs import Catalog, draw_services, load_catalog
 
 DEFAULT_SERVICES = 10
 MAX_CANDIDATES = 5_000_000
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def refusing_replay(function: Function) -> Function:
+    """Answer the state graphs' `replay=` with the way to use measured times in a workflow."""
+
+    @functools.wraps(function)
+    def checked(*arguments: Any, **settings: Any) -> Any:
+        if settings.pop("replay", None) is not None:
+            raise ValueError(
+                "a workflow is bound before anything runs, so there is no call to replay. Make the measured "
+                "times its catalog: catalog=load_measurements(path).to_catalog(percentile=95)"
+            )
+        return function(*arguments, **settings)
+
+    return cast(Function, checked)
+
+
+def as_catalog(catalog: Any, units: Mapping[str, str] | None = None) -> Catalog | None:
+    """What `load_catalog` reads, or None for None."""
+    if catalog is None and units:
+        raise ValueError("units describe a catalog's columns; give the catalog too")
+    return None if catalog is None else load_catalog(catalog, units=units)
 
 
 def assign_candidates(

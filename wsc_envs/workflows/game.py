@@ -1,5 +1,6 @@
 """The workflow game: a problem's tables, spaces and rendering."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,29 +9,26 @@ from gymnasium import spaces
 from servicezoo_core.checks import choice, fits_memory, whole
 from servicezoo_core.game import MAX_AGENTS, Game, World
 from servicezoo_core.io.display import printable
-from wsc_envs.workflows.aggregation.registers import Registers
+from wsc_envs.workflows.candidates import refusing_replay
+from wsc_envs.workflows.env import views
+from wsc_envs.workflows.env.tables import build_model
 from wsc_envs.workflows.problem import WorkflowProblem
 from wsc_envs.workflows.rules import (
-    AGGREGATE,
-    BUDGET,
+    CLOSE,
     COMPOSITION,
     ILLEGAL_PENALTY,
     RULES,
     SHAPED,
-    TURN,
+    UNBOUND,
     UTILITY,
     Info,
-    Model,
     State,
-    flat_view,
 )
-from wsc_envs.workflows.schedule import positions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 REWARDS = {"shaped": SHAPED, "composition": COMPOSITION, "utility": UTILITY}
-UNBOUND = -1
 
 
 class WorkflowGame(Game):
@@ -42,6 +40,7 @@ class WorkflowGame(Game):
         The agent's position (its task, or a round of waiting), then for each bound the budget that is
         left if every unbound task gets its best candidate: binned, with 0 for overspent, or with
         `view="flat"` the position one-hot and the budgets as real numbers in [-1, 1].
+        `view="candidates"` shows each candidate's QoS and what it would leave and use of each budget.
     Start:
         Nothing is bound. The agents split the branches of each fork, and wait where there are too few.
     Rewards:
@@ -51,16 +50,31 @@ class WorkflowGame(Game):
     End:
         When every task is bound.
     Info:
-        `qos` and `cost`, which are 0 until the last step, `illegal`, and `waiting` for an agent with no task.
+        `qos` and `cost`, which are 0 until the last step; `illegal`; the agent's `task`; and `waiting`.
+
+    Args:
+        problem: a `WorkflowProblem`, or a pool of them, from which each episode draws one.
+        n_agents: the size of the team.
+        reward: "shaped", "composition" or "utility".
+        view: "index", "flat" or "candidates".
+        n_bins: of each budget, in the index view.
+        max_cycles: steps until truncation; by default, enough to bind every task.
+
+    Examples:
+        >>> from wsc_envs.workflows import random_workflow_problem
+        >>> problem = random_workflow_problem(constrained="response_time")
+        >>> WorkflowGame(problem, view="candidates").agent_features
+        ('response_time_left', 'response_time_fair_share', 'tasks_left', 'utility_lost')
     """
 
     name = "wsc_workflow"
     rules = RULES
-    interchangeable = True  # the position says everything that sets one agent apart
+    interchangeable = True  # the observation says everything that sets one agent apart
 
+    @refusing_replay
     def __init__(
         self,
-        problem: WorkflowProblem,
+        problem: WorkflowProblem | Sequence[WorkflowProblem],
         n_agents: int = 1,
         *,
         reward: str = "shaped",
@@ -68,133 +82,111 @@ class WorkflowGame(Game):
         n_bins: int = 4,
         max_cycles: int | None = None,
     ) -> None:
-        if not isinstance(problem, WorkflowProblem):
-            raise ValueError(f"need a WorkflowProblem, not {type(problem).__name__}")
-        self.problem = problem
+        self.problems = pool = _checked_pool(problem)
         self.agents = [f"agent_{n}" for n in range(whole("n_agents", n_agents, 1, MAX_AGENTS))]
         self.reward_signal = choice("reward", reward, REWARDS)
-        self.view = choice("view", view, ("index", "flat"))
-        self.positions = positions(problem.workflow, len(self.agents))
-        n_rounds, n_bounds = len(self.positions) - 1, len(problem.sla)
-        self.max_cycles = n_rounds if max_cycles is None else whole("max_cycles", max_cycles, 1)
         self.reward_bounds = (-1.0 - ILLEGAL_PENALTY, 2.0 if reward == "shaped" else 1.0)
+        self.view = choice("view", view, ("index", "flat", "candidates"))
+        self.candidate_features, self.agent_features = map(tuple, views.feature_ranges(pool[0]))
 
-        n_bins, n_actions = whole("n_bins", n_bins, 1, 1000), int(problem.counts.max())
-        self.observation_sizes = (int(self.positions.max()) + 1, *[n_bins + 1] * n_bounds)
-        self.action_space = spaces.Discrete(n_actions)
-        highs = np.concatenate([problem.counts - 1, np.ones(n_bounds)]).astype(np.float32)
+        # A waiting agent has action 0 alone.
+        counts = np.union1d(np.concatenate([one.counts for one in pool]), [1])
+        fits_memory("the action masks", len(counts) * counts[-1], "Use fewer candidates.")
+        self.masks = (np.arange(counts[-1]) < counts[:, None]).astype(np.int8)
+        self.action_space = spaces.Discrete(int(counts[-1]))
+        n_bins, n_bounds = whole("n_bins", n_bins, 1, 1000), len(pool[0].sla)
+        self.model = model = build_model(pool, len(self.agents), counts, n_bins, REWARDS[reward])
+        self.n_rounds = int((model.problems["last_turn"] - model.problems["first_turn"]).max())
+        self.max_cycles = self.n_rounds if max_cycles is None else whole("max_cycles", max_cycles, 1)
+        self.observation_sizes = (int(model.turns["position"].max()) + 1, *[n_bins + 1] * n_bounds)
+
+        self._n_tasks = max(len(one.tasks) for one in pool)
+        lasts = pool[0].counts - 1 if len(pool) == 1 else [counts[-1] - 1] * self._n_tasks
+        highs = np.array([*lasts, *[1] * n_bounds, *[len(pool) - 1] * (len(pool) > 1)], np.float32)
         self.state_space = spaces.Box(np.full_like(highs, UNBOUND), highs)
-        allowed = np.union1d(problem.counts, [1])  # a waiting agent has action 0 alone
-        fits_memory("the action masks", len(allowed) * n_actions, "Use fewer candidates.")
-        self.masks = (np.arange(n_actions) < allowed[:, None]).astype(np.int8)
-        self.model = _model(problem, self.positions, allowed, n_bins, REWARDS[reward])
+
+    @property
+    def problem(self) -> WorkflowProblem:
+        if len(self.problems) > 1:
+            raise ValueError("this env draws from a pool: see `game.problems`")
+        return self.problems[0]
 
     def allocate(self, n_envs: int) -> tuple[State, Info]:
-        problem, team = self.problem, (n_envs, len(self.agents))
-        registers = np.zeros((n_envs, len(self.model.initial)))
-        state = State(registers, np.zeros((n_envs, len(problem.tasks)), np.int32), np.zeros(n_envs))
-        qos, cost = np.zeros((*team, len(problem.attributes))), np.zeros((*team, len(problem.sla)))
-        return state, Info(qos, cost, np.zeros(team, bool), np.zeros(team, bool))
-
-    def binding(self, world: World, env: int = 0) -> np.ndarray:
-        """Each task's candidate so far, or `UNBOUND`."""
-        played = self.positions[: world.frame.cycles[env]]
-        bound = np.isin(np.arange(len(self.problem.tasks)), played)
-        return np.where(bound, world.state.chosen[env], UNBOUND)
-
-    def budgets(self, world: World) -> np.ndarray:
-        """[env, bound]: the share of each budget that is left, or minus the violation that is now certain."""
-        return self.features(world)[:, 0, self.observation_sizes[0] :]
+        model, team = self.model, (n_envs, len(self.agents))
+        n_mixtures = model.factors["index"][model.factors["kind"] == CLOSE].max(initial=0) + 1
+        state = State(
+            problem=np.zeros(n_envs, np.uint64),
+            turn=np.zeros(n_envs, np.uint64),
+            registers=np.zeros((n_envs, model.initial.shape[1])),
+            chosen=np.full((n_envs, self._n_tasks), UNBOUND, np.int32),
+            mixtures=np.zeros((n_envs, n_mixtures)),
+            lost=np.zeros(n_envs),
+            paid=np.zeros(n_envs),
+        )
+        qos, cost = (np.zeros((*team, table.shape[1])) for table in (model.aggregates, model.budgets))
+        return state, Info(qos, cost, np.zeros(team, bool), np.zeros(team, bool), np.zeros(team, np.int64))
 
     def feature_space(self) -> spaces.Box:
-        lows = np.repeat(np.array([0, -1], np.float32), [self.observation_sizes[0], len(self.problem.sla)])
-        return spaces.Box(lows, np.ones_like(lows))
+        if self.view == "candidates":
+            candidate, own = views.feature_ranges(self.problems[0])
+            ranges = [*candidate.values()] * len(self.masks[0]) + [*own.values()]  # type: ignore[index]
+        else:
+            ranges = [(0.0, 1.0)] * self.observation_sizes[0] + [(-1.0, 1.0)] * len(self.problems[0].sla)
+        return spaces.Box(*np.array(ranges, np.float32).T)
 
     def features(self, world: World) -> np.ndarray:
-        observation, n_positions = world.frame.observation, self.observation_sizes[0]
-        return flat_view(observation, world.state.registers, self.model.budgets, n_positions)
+        state, frame = world.state, world.frame
+        if self.view != "candidates":
+            n_positions = self.observation_sizes[0]
+            return views.flat_view(
+                frame.observation, state.problem, state.registers, self.model.budgets, n_positions
+            )
+        if "candidates" not in self.memo:
+            self.memo["candidates"] = views.build_candidates(self.problems, self.model)
+        return views.candidates_view(self.model, state, self.memo["candidates"], frame.masks.shape[1])
 
-    def state(self, world: World, env: int) -> np.ndarray:
-        return np.concatenate([self.binding(world, env), self.budgets(world)[env]]).astype(np.float32)
+    def states(self, world: World) -> np.ndarray:
+        state = world.state
+        return views.global_states(state.chosen, state.problem, state.registers, self.model.budgets)
 
-    def _progress(self, world: World, env: int) -> tuple[dict[str, str], dict[str, str], list[str]]:
-        """The service of each bound task, the agent at each current one, and a line for each bound."""
-        problem = self.problem
+    def _progress(
+        self, world: World, env: int
+    ) -> tuple[WorkflowProblem, dict[str, str], dict[str, str], list[str]]:
+        """The problem, each bound task's service, the agent at each current one, and each bound's state."""
+        problem = self.problems[world.state.problem[env]]
         services = {
             task: problem.services.name(first + candidate)
             for task, first, candidate in zip(
-                problem.tasks, problem.first, self.binding(world, env), strict=True
+                problem.tasks, problem.first, world.state.chosen[env], strict=False
             )
             if candidate != UNBOUND
         }
-        now = zip(self.positions[world.frame.cycles[env]], self.agents, strict=True)
-        agents = {problem.tasks[task]: agent for task, agent in now if task < len(problem.tasks)}
+        now = zip(world.info.task[env], self.agents, strict=True)
+        agents = {problem.tasks[task]: agent for task, agent in now if task >= 0}
         lines = [
             f"{bound}: {f'{left:.0%} of the budget left' if left >= 0 else 'broken'}"
-            for bound, left in zip(problem.sla, self.budgets(world)[env], strict=True)
+            for bound, left in zip(problem.sla, self.state(world, env)[self._n_tasks :], strict=False)
         ]
-        return services, agents, lines
+        return problem, services, agents, lines
 
     def describe(self, world: World, env: int) -> str:
-        services, agents, lines = self._progress(world, env)
-        width = max(map(len, self.problem.tasks))
+        problem, services, agents, lines = self._progress(world, env)
+        width = max(map(len, problem.tasks))
         notes = services | {task: f"<- {agent}" for task, agent in agents.items()}
-        tasks = [f"{task:{width}}  {notes.get(task, '.')}" for task in self.problem.tasks]
+        tasks = [f"{task:{width}}  {notes.get(task, '.')}" for task in problem.tasks]
         return "\n".join(map(printable, tasks + lines))
 
     def draw(self, world: World, env: int, figure: "Figure") -> None:
         from wsc_envs.workflows.viewer import draw_workflow
 
-        services, agents, lines = self._progress(world, env)
-        draw_workflow(figure, self.problem.workflow, services, lines, agents)
+        problem, services, agents, lines = self._progress(world, env)
+        draw_workflow(figure, problem.workflow.root, services, lines, agents)
 
 
-def _model(
-    problem: WorkflowProblem, table: np.ndarray, allowed: np.ndarray, n_bins: int, signal: int
-) -> Model:
-    registers, roots = Registers(len(problem.tasks)), {}
-    watched = [constraint.measure for constraint in problem.constraints]
-    for measure in dict.fromkeys([*watched, *problem.measures]):
-        lowest = problem.lowest[:, measure.column]
-        roots[measure] = registers.include(measure.formula, measure.column, lowest, live=measure in watched)
-    adds, raises, spans = registers.tables()
-
-    turns = np.zeros(table.shape, TURN)
-    for place, position in np.ndenumerate(table):
-        if position < len(problem.tasks):
-            count = problem.counts[position]
-            turns[place] = 0, allowed.searchsorted(count), problem.first[position], count, *spans[position]
-    turns["position"] = table
-    budgets = [
-        (roots[one.measure], one.ceiling, 1 / max(one.ceiling - one.measure.best, 1e-100), 1 / one.excess)
-        for one in problem.constraints
-    ]
-    aggregates = [
-        (
-            roots[measure],
-            one.kind == "product",
-            measure.worst,
-            slope,
-            one.top,
-            1 if one.less_is_better else -1,
-        )
-        for one, measure, slope in zip(problem.attributes, problem.measures, problem.slopes, strict=True)
-    ]
-    services = problem.burdens - problem.lowest.repeat(problem.counts, axis=0)
-    # As if every attribute added up over the tasks' runs, so that a binding's losses total at most 1.
-    runs = np.array(problem.workflow.runs)
-    ranges = runs @ (problem.highest - problem.lowest)
-    losses = runs.repeat(problem.counts) * (services @ (problem.weights / np.where(ranges > 0, ranges, 1)))
-    return Model(
-        turns,
-        np.ascontiguousarray(services),
-        losses,
-        np.array(registers.initial),
-        adds,
-        raises,
-        len(registers.final),
-        np.array(budgets, BUDGET),
-        np.array(aggregates, AGGREGATE),
-        n_bins,
-        signal,
-    )
+def _checked_pool(given: WorkflowProblem | Sequence[WorkflowProblem]) -> tuple[WorkflowProblem, ...]:
+    pool: tuple = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not pool or not all(isinstance(problem, WorkflowProblem) for problem in pool):
+        raise ValueError(f"need a WorkflowProblem or a list of them, not {given!r:.80}")
+    if len({tuple(views.feature_ranges(problem)[0]) for problem in pool}) > 1:
+        raise ValueError("the problems of a pool must weigh and bound the same attributes, in the same order")
+    return pool

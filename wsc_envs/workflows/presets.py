@@ -4,23 +4,27 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from servicezoo_core.checks import choice
+from servicezoo_core.checks import fits_memory, known_keywords
+from servicezoo_core.pools import pool_seeds
 from servicezoo_core.registry import register_single, register_team
+from wsc_envs.workflows.candidates import as_catalog, refusing_replay
 from wsc_envs.workflows.game import WorkflowGame
 from wsc_envs.workflows.generator import DEFAULT_PATTERNS, random_workflow
-from wsc_envs.workflows.problem import WorkflowProblem, as_catalog
-from wsc_envs.workflows.problem_file import load_workflow_problem
+from wsc_envs.workflows.problem import WorkflowProblem, load_workflow_problem
+from wsc_envs.workflows.scoring import WorkflowFamily
 
 DEFAULT_TASKS = 8
 DEFAULT_TIGHTNESS = "medium"
 TEAM_SIZE = 2
+POOL_SIZES = {"train": 200, "test": 20}  # each test problem costs a MILP
 _GAME_SETTINGS = ("n_agents", "reward", "view", "n_bins", "max_cycles")
 _PROBLEM_SETTINGS = (
     *("n_tasks", "n_services", "workflow", "patterns", "catalog", "units", "sla", "tightness"),
-    *("constrained", "weights", "kinds", "problem_seed"),
+    *("constrained", "weights", "kinds", "problem_seed", "pool", "pool_size"),
 )
 
 
+@refusing_replay
 def random_workflow_problem(
     n_tasks: int | None = None,
     n_services: int | None = None,
@@ -31,13 +35,33 @@ def random_workflow_problem(
     units: Mapping[str, str] | None = None,
     sla: str | Iterable[str] | None = None,
     tightness: float | str | None = None,
+    constrained: Iterable[str] | None = None,
+    weights: Mapping[str, float] | None = None,
+    kinds: Mapping[str, str] | None = None,
     seed: int | None = 0,
-    **settings: Any,
 ) -> WorkflowProblem:
     """A `WorkflowProblem` in which whatever is not given is generated.
 
-    The workflow has 8 tasks, or those of the catalog's task column, and the SLA is of medium tightness.
-    Pass `sla=[]` for none.
+    Args:
+        n_tasks: of the generated workflow; by default 8, or those of the catalog's task column.
+        n_services: candidates for each task; by default 10.
+        workflow: your own `Workflow`, block or file, in place of a generated one.
+        patterns: those that `random_workflow` may use.
+        catalog: a `Catalog` or its path; by default, services are drawn like QWS's.
+        units: as in `WorkflowProblem`.
+        sla: the bounds. Pass `[]` for none.
+        tightness: in place of `sla`; by default "medium".
+        constrained: as in `WorkflowProblem`.
+        weights: as in `WorkflowProblem`.
+        kinds: as in `WorkflowProblem`.
+        seed: decides the workflow and its services.
+
+    Returns:
+        The problem.
+
+    Examples:
+        >>> random_workflow_problem(30, 50, sla="response_time <= 5 s")
+        WorkflowProblem(30 tasks, 1,500 services, response_time <= 5000 ms)
     """
     catalog = as_catalog(catalog, units)
     if workflow is not None and (n_tasks is not None or patterns is not None):
@@ -54,24 +78,62 @@ def random_workflow_problem(
     if sla is None and tightness is None:
         tightness = DEFAULT_TIGHTNESS
     return WorkflowProblem(
-        workflow, catalog, sla, tightness=tightness, n_services=n_services, seed=seed, **settings
+        workflow,
+        catalog,
+        sla,
+        tightness=tightness,
+        constrained=constrained,
+        n_services=n_services,
+        weights=weights,
+        kinds=kinds,
+        seed=seed,
     )
 
 
+def _pool(split: str, size: int | None, seed: int, settings: dict[str, Any]) -> list[WorkflowProblem]:
+    seeds = pool_seeds(split, POOL_SIZES.get(split, 1) if size is None else size, seed)
+    settings["catalog"] = catalog = as_catalog(settings.get("catalog"), settings.pop("units", None))
+    if catalog is not None and catalog.tasks is not None and "workflow" in settings:
+        raise ValueError("a workflow and a catalog with a task column give one problem only, and no pool")
+    first = random_workflow_problem(seed=seeds[0], **settings)
+    fits_memory("the pool", 6 * len(seeds) * first.burdens.nbytes, "Use a smaller pool_size.")
+    return [first, *(random_workflow_problem(seed=seed, **settings) for seed in seeds[1:])]
+
+
+@refusing_replay
 def make_game(problem: Any = None, **settings: Any) -> WorkflowGame:
-    """The game behind both ids: `WorkflowGame`'s settings, and a problem or the settings of a random one."""
-    for key in settings:
-        choice("setting", key, _GAME_SETTINGS + _PROBLEM_SETTINGS)
+    """The game behind both ids: `WorkflowGame`'s settings, and a problem or the settings of random ones."""
+    known_keywords(settings, _GAME_SETTINGS + _PROBLEM_SETTINGS)
     game_settings = {key: settings.pop(key) for key in _GAME_SETTINGS if key in settings}
     settings = {key: value for key, value in settings.items() if value is not None}
-    if problem is None:
-        problem = random_workflow_problem(seed=settings.pop("problem_seed", 0), **settings)
-    elif settings:
+    if problem is not None and settings:
         raise ValueError(f"{', '.join(settings)} cannot be set when a whole problem is given")
-    if isinstance(problem, str | os.PathLike):
+    seed, split, size = (
+        settings.pop("problem_seed", 0),
+        settings.pop("pool", None),
+        settings.pop("pool_size", None),
+    )
+    if split is not None:
+        problem = _pool(split, size, seed, settings)
+    elif size is not None:
+        raise ValueError('pool_size needs pool="train" or pool="test"')
+    elif problem is None:
+        problem = random_workflow_problem(seed=seed, **settings)
+    elif isinstance(problem, str | os.PathLike):
         problem = load_workflow_problem(problem)
     return WorkflowGame(problem, **game_settings)
 
 
-register_team("wsc/sla-v0", f"{__name__}:make_game", n_agents=TEAM_SIZE)
-register_single("wsc/Workflow-v0", f"{__name__}:make_game")
+register_team(
+    "wsc/sla-v0",
+    f"{__name__}:make_game",
+    family=WorkflowFamily,
+    about="A team binds a workflow's tasks under an end-to-end SLA",
+    n_agents=TEAM_SIZE,
+)
+register_single(
+    "wsc/Workflow-v0",
+    f"{__name__}:make_game",
+    family=WorkflowFamily,
+    about="One agent binds a workflow under an SLA",
+)

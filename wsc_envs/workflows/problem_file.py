@@ -1,25 +1,39 @@
 """A whole workflow problem, with its candidates and SLA, in one archive."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from servicezoo_core.io import files
 from servicezoo_core.io.files import FilePath
+from servicezoo_core.io.schema import Schema, validated
 from wsc_envs.catalogs import Catalog
-from wsc_envs.workflows.formats.storage import block_as_json, block_from_json
-from wsc_envs.workflows.workflow import Workflow
+from wsc_envs.workflows.workflow import workflow_as_json, workflow_from_json
 
-if TYPE_CHECKING:
-    from wsc_envs.workflows.problem import WorkflowProblem
-
-VERSION = 1
+KIND = "workflow-problem"
+VERSION = 2  # a reader of 1 would take an expected probability for a geometric mean, and a tiny limit for 0
+_ARRAYS = {"values": ("f", 2), "names": ("U", 1), "real": ("b", 1), "counts": ("i", 1)}  # kind, and axes
 
 
-def save_problem(problem: "WorkflowProblem", path: FilePath, overwrite: bool) -> None:
-    header = {
-        "name": problem.workflow.name,
-        "workflow": block_as_json(problem.workflow.root),
+class _Attribute(Schema):
+    name: str
+    kind: str
+    unit: str | None
+    weight: float
+
+
+class _Header(Schema):
+    format: str
+    version: int
+    name: str
+    notes: list[str] | None = None
+    workflow: Any
+    attributes: list[_Attribute]
+    sla: list[str]
+
+
+def write_problem(problem: Any, path: FilePath, overwrite: bool) -> None:
+    header = workflow_as_json(problem.workflow) | {
         "attributes": [
             {"name": one.name, "kind": one.kind, "unit": one.unit, "weight": weight}
             for one, weight in zip(problem.attributes, problem.stated_weights, strict=True)
@@ -27,33 +41,31 @@ def save_problem(problem: "WorkflowProblem", path: FilePath, overwrite: bool) ->
         "sla": [bound.exactly() for bound in problem.sla],
     }
     services = problem.services
-    arrays = {
-        "values": services.values,
-        "names": services.names,
-        "real": services.real,
-        "counts": problem.counts,
-    }
-    files.save_archive(path, "workflow-problem", VERSION, header, arrays, overwrite=overwrite)
+    arrays = dict(zip(_ARRAYS, (services.values, services.names, services.real, problem.counts), strict=True))
+    files.save_archive(path, KIND, VERSION, header, arrays, overwrite=overwrite)
 
 
-def load_workflow_problem(path: FilePath) -> "WorkflowProblem":
-    """Read what `WorkflowProblem.save` wrote. Everything in it is checked as if a user had passed it."""
-    from wsc_envs.workflows.problem import WorkflowProblem
-
-    header, arrays = files.load_archive(path, "workflow-problem", VERSION)
+def read_problem(path: FilePath) -> dict[str, Any]:
+    """The arguments of `WorkflowProblem` that a file holds."""
+    content, arrays = files.load_archive(path, KIND, VERSION)
     with files.blaming(path):
-        try:
-            workflow = Workflow(block_from_json(header["workflow"]), header["name"])
-            kinds, units, weights = (
-                {one["name"]: one[key] for one in header["attributes"]} for key in ("kind", "unit", "weight")
-            )
-            counts, values = arrays["counts"], arrays["values"]
-            if counts.shape != (len(workflow.tasks),) or sum(counts.tolist()) != len(values):
-                raise ValueError("the file is damaged: its candidates do not match its tasks")
-            columns = dict(zip(kinds, values.T, strict=True))
-            catalog = Catalog(
-                columns, arrays["names"], np.repeat(workflow.tasks, counts), units, arrays["real"]
-            )
-            return WorkflowProblem(workflow, catalog, header["sla"], weights=weights, kinds=kinds)
-        except (KeyError, TypeError) as error:
-            raise ValueError(f"the file is damaged: {error!r}") from None
+        header = validated(_Header, content)
+        workflow = workflow_from_json(
+            {key: content[key] for key in ("name", "notes", "workflow") if key in content}
+        )
+        for name, form in _ARRAYS.items():
+            if name not in arrays or (arrays[name].dtype.kind, arrays[name].ndim) != form:
+                raise ValueError(f"the file is damaged: its array {name!r} is missing or of another type")
+        values, names, real, counts = (arrays[name] for name in _ARRAYS)
+        kinds, units, weights = (
+            {one.name: getattr(one, key) for one in header.attributes} for key in ("kind", "unit", "weight")
+        )
+        if (
+            len(counts) != len(workflow.tasks)
+            or counts.min() < 1
+            or values.shape != (sum(counts.tolist()), len(kinds))
+        ):
+            raise ValueError("the file is damaged: its candidates do not match its tasks and attributes")
+        columns = dict(zip(kinds, values.T, strict=True))
+        catalog = Catalog(columns, names, np.repeat(workflow.tasks, counts), units, real)
+    return {"workflow": workflow, "catalog": catalog, "sla": header.sla, "weights": weights, "kinds": kinds}

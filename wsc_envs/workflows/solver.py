@@ -3,15 +3,14 @@
 import dataclasses
 import time
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from servicezoo_core.checks import number
 from servicezoo_core.io.display import html_table
-from wsc_envs.workflows.composition import WorkflowComposition
-from wsc_envs.workflows.problem import Constraint, WorkflowProblem
-from wsc_envs.workflows.sla import Bound
+from wsc_envs.workflows.composition import BindingPolicy, WorkflowComposition
+from wsc_envs.workflows.problem import WorkflowProblem
+from wsc_envs.workflows.sla import Bound, Constraint
 from wsc_envs.workflows.solvers.heuristics import greedy
 from wsc_envs.workflows.solvers.pruning import useful_rows
 
@@ -29,6 +28,11 @@ class WorkflowSolution:
         exact: False if the search stopped early, or the problem's own aggregates are bounds.
         unmet: if infeasible, the bounds that cannot be met even alone, or else some that conflict.
         n_candidates: how many were left after pruning.
+
+    Examples:
+        >>> from wsc_envs.workflows import random_workflow_problem
+        >>> print(solve(random_workflow_problem(3, sla="response_time <= 1 ms")).status)
+        infeasible
     """
 
     status: str
@@ -68,7 +72,7 @@ class WorkflowSolution:
         return self._found().qos
 
     @property
-    def policy(self) -> Any:
+    def policy(self) -> BindingPolicy:
         return self._found().policy
 
     def __str__(self) -> str:
@@ -87,20 +91,44 @@ class WorkflowSolution:
         return html_table(str(self), [], []) + (self.composition._repr_html_() if self.composition else "")
 
 
+_SOLVED: dict[str, tuple[WorkflowSolution, tuple[int, ...] | None]] = {}
+
+
 def solve(
     problem: WorkflowProblem, *, prune: bool = True, time_limit: float = DEFAULT_TIME_LIMIT
 ) -> WorkflowSolution:
-    """Maximise utility under the SLA, after dropping each task's dominated candidates unless told not to."""
+    """Maximise utility under the SLA.
+
+    Args:
+        problem: what to solve.
+        prune: first drop each task's dominated candidates, which never changes the optimum.
+        time_limit: in seconds. Past it, the result is the best binding found and an upper bound.
+
+    Returns:
+        The solution, whose `status` says whether there is one.
+
+    Examples:
+        >>> from wsc_envs.workflows import random_workflow_problem
+        >>> best = solve(random_workflow_problem(5, 4))
+        >>> best.status, best.composition.sla_met
+        ('optimal', True)
+    """
+    from wsc_envs.workflows.solvers.milp import search  # SciPy is slow to import
+
     deadline = time.monotonic() + number("time_limit", time_limit, 0)
     rows = useful_rows(problem) if prune else np.arange(len(problem.services))
     hopeless = [one for one in problem.constraints if one.measure.best > one.ceiling]
     if hopeless:
         reason = "; ".join(
-            f"{bound} cannot be met: the best is {bound.attribute.show(bound.attribute.value(measure.best))}"
+            f"{bound} cannot be met: "
+            f"the best is {bound.attribute.show(bound.attribute.precise_value(measure.best))}"
             for bound, measure, _ in hopeless
         )
         return _infeasible(hopeless, reason, rows)
-    status, binding, upper_bound = _search(problem, rows, problem.constraints, deadline, optimise=True)
+    costs = [(one, slope) for one, slope in zip(problem.measures, problem.slopes, strict=True) if slope]
+    status, binding, upper_bound = search(
+        problem, rows, costs, [one[1:] for one in problem.constraints], deadline
+    )
     if status == "infeasible":
         conflict = _conflict(problem, rows, deadline)
         return _infeasible(
@@ -116,36 +144,33 @@ def solve(
     )
 
 
+def solved_once(problem: WorkflowProblem) -> WorkflowSolution:
+    """`solve`, remembered for equal problems: each env that is made with a pool builds its own copy."""
+    if problem.digest not in _SOLVED:
+        found = solve(problem)
+        _SOLVED[problem.digest] = (
+            dataclasses.replace(found, composition=None),
+            found.composition and found.binding,
+        )
+    solution, binding = _SOLVED[problem.digest]
+    return dataclasses.replace(solution, composition=problem.assess(binding)) if binding else solution
+
+
 def _infeasible(constraints: Sequence[Constraint], reason: str, rows: np.ndarray) -> WorkflowSolution:
     unmet = tuple(one.bound for one in constraints)
     return WorkflowSolution("infeasible", None, None, True, len(rows), unmet, reason)
 
 
-def _search(
-    problem: WorkflowProblem,
-    rows: np.ndarray,
-    constraints: Sequence[Constraint],
-    deadline: float,
-    optimise: bool,
-) -> tuple[str, np.ndarray | None, float]:
-    from wsc_envs.workflows.solvers.milp import Program
-
-    program = Program(problem, rows, constraints, optimise)
-    places = [problem.constraints.index(one) for one in constraints]
-    while True:
-        status, binding, upper_bound = program.run(deadline - time.monotonic())
-        if binding is None or (problem.scores(binding[None])[1][0, places] <= 0).all():
-            return status, binding, upper_bound
-        if status == "time_limit":
-            return status, None, upper_bound
-        program.exclude(binding)  # it is past a bound by less than HiGHS's tolerance
-
-
 def _conflict(problem: WorkflowProblem, rows: np.ndarray, deadline: float) -> list[Constraint]:
     """Bounds that cannot hold together, none of which can be left out (time allowing)."""
+    from wsc_envs.workflows.solvers.milp import search
+
     conflict = list(problem.constraints)
     for constraint in problem.constraints:
         rest = [one for one in conflict if one is not constraint]
-        if len(rest) > 1 and _search(problem, rows, rest, deadline, optimise=False)[0] == "infeasible":
+        if (
+            len(rest) > 1
+            and search(problem, rows, [], [one[1:] for one in rest], deadline)[0] == "infeasible"
+        ):
             conflict = rest
     return conflict

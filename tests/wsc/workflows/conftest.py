@@ -42,12 +42,12 @@ def paths(block, times):
 
 
 def aggregates(problem, name, values):
-    """An attribute's (expected, worst) end-to-end value, from each task's. Availability is in logs."""
+    """An attribute's (expected, worst, scaled by the utility) end-to-end value. Availability is in logs."""
     value = dict(zip(problem.tasks, values, strict=True))
     every = paths(problem.workflow.root, value)
     if name == "compliance":
         runs = sum(p * len(run) for p, run, _ in every)
-        return (sum(p * value[task] for p, run, _ in every for task in run) / runs,) * 2
+        return (sum(p * value[task] for p, run, _ in every for task in run) / runs,) * 3
     on_path = {
         "response_time": lambda run, duration: duration,
         "cost": lambda run, _: sum(value[task] for task in run),
@@ -55,8 +55,10 @@ def aggregates(problem, name, values):
         "throughput": lambda run, _: min((value[task] for task in run), default=problem.services[name].max()),
     }[name]
     results = [on_path(run, duration) for _, run, duration in every]
-    expected = sum(p * result for (p, _, _), result in zip(every, results, strict=True))
-    return expected, max(results) if name in LESS_IS_BETTER else min(results)
+    chances = [p for p, _, _ in every]
+    mean = np.dot(chances, results)
+    expected = math.log(np.dot(chances, np.exp(results))) if name == "availability" else mean
+    return expected, max(results) if name in LESS_IS_BETTER else min(results), mean
 
 
 def oracle(problem):
@@ -64,7 +66,7 @@ def oracle(problem):
     names = [attribute.name for attribute in problem.attributes]
     tables = {name: np.split(problem.services[name], problem.first[1:]) for name in names}
     ranges = {
-        name: [aggregates(problem, name, map(end, tables[name]))[0] for end in (min, max)] for name in names
+        name: [aggregates(problem, name, map(end, tables[name]))[2] for end in (min, max)] for name in names
     }
 
     def natural(name, value):
@@ -74,7 +76,7 @@ def oracle(problem):
         both = {name: aggregates(problem, name, map(np.take, tables[name], binding)) for name in names}
         utility = 0.0
         for name, weight in zip(names, problem.weights, strict=True):
-            (low, high), value = ranges[name], both[name][0]
+            (low, high), value = ranges[name], both[name][2]
             if high - low > 1e-9:
                 utility += weight * (high - value if name in LESS_IS_BETTER else value - low) / (high - low)
         kept = []

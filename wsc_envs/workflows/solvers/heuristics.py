@@ -1,17 +1,31 @@
 """The field's usual heuristics. Unlike learners, they read the problem's tables."""
 
-from typing import Any
-
 import numpy as np
 
 from servicezoo_core.checks import fits_memory, whole
 from servicezoo_core.streams import checked_seed
 from wsc_envs.workflows.composition import WorkflowComposition
 from wsc_envs.workflows.problem import WorkflowProblem, quality
+from wsc_envs.workflows.solvers.pruning import useful_rows
+
+POPULATION, GENERATIONS = 100, 200
+REPAIRS = 4  # genes that may be repaired in each child
 
 
 def greedy(problem: WorkflowProblem) -> WorkflowComposition:
-    """Local selection: each task takes its best weighted sum, scaled over its own candidates. No SLA."""
+    """Local selection: each task takes its best weighted sum, scaled over its own candidates.
+
+    Args:
+        problem: what to compose. Its SLA is ignored.
+
+    Returns:
+        The binding and its scores.
+
+    Examples:
+        >>> from wsc_envs.workflows import random_workflow_problem
+        >>> greedy(random_workflow_problem(tightness="tight")).sla_met
+        False
+    """
     ranges = problem.highest - problem.lowest
     slopes = problem.weights / np.where(ranges > 0, ranges, np.inf)
     return problem.assess(
@@ -19,37 +33,104 @@ def greedy(problem: WorkflowProblem) -> WorkflowComposition:
     )
 
 
+class Breeder:
+    """The genetic operators, on bindings [n, task]. Genes are drawn from each task's skyline."""
+
+    def __init__(self, problem: WorkflowProblem, seed: int | None, objectives: list[int]) -> None:
+        self.problem, self.objectives = problem, np.array(objectives or [0])
+        self.rng = np.random.default_rng(checked_seed(seed))
+        self.rows = useful_rows(problem, objectives)
+        self.first = self.rows.searchsorted(problem.first)
+        self.counts = np.diff(self.first, append=len(self.rows))
+        self.bounded = np.array([one.measure.column for one in problem.constraints], int)
+        ranges = (problem.highest - problem.lowest).mean(axis=0)
+        used = np.isin(np.arange(len(ranges)), [*objectives, *self.bounded])
+        self.scales = used / np.where(ranges > 0, ranges, np.inf)
+        # A bottleneck is the fault of the worst task, and a sum of the task that adds most to it.
+        bottleneck = np.array([one.kind == "min" for one in problem.attributes])
+        self.floors = np.where(bottleneck, 0, problem.lowest)
+        self.runs = np.where(bottleneck, 1, np.array(problem.workflow.runs)[:, None].clip(1))
+
+    def _draw(self, tasks: np.ndarray) -> np.ndarray:
+        return (
+            self.rows[self.first[tasks] + self.rng.integers(self.counts[tasks])] - self.problem.first[tasks]
+        )
+
+    def sample(self, n: int) -> np.ndarray:
+        n = whole("population", n, 2, 10_000)
+        fits_memory("the population", 48 * n * self.problem.lowest.size, "Use a smaller one.")
+        return self._draw(np.tile(np.arange(len(self.counts)), (n, 1)))
+
+    def mutated(self, genes: np.ndarray) -> np.ndarray:
+        """Half have a gene drawn afresh, and half have one improved for a random objective."""
+        genes, redrawn = genes.copy(), self.rng.random(len(genes)) < 0.5
+        tasks = self.rng.integers(genes.shape[1], size=redrawn.sum())
+        genes[redrawn, tasks] = self._draw(tasks)
+        genes[~redrawn] = self._improved(genes[~redrawn], self.rng.choice(self.objectives, (~redrawn).sum()))
+        return genes
+
+    def repaired(self, genes: np.ndarray) -> np.ndarray:
+        """While a binding breaks a bound, improve a gene for its attribute, up to `REPAIRS` times."""
+        genes, broken = genes.copy(), np.arange(len(genes))
+        for _ in range(REPAIRS):
+            violated = self.problem.violations(genes[broken]) > 0
+            broken, violated = broken[violated.any(axis=1)], violated[violated.any(axis=1)]
+            if not len(broken):
+                break
+            bounds = (violated * self.rng.random(violated.shape)).argmax(axis=1)
+            genes[broken] = self._improved(genes[broken], self.bounded[bounds])
+        return genes
+
+    def _improved(self, genes: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """In each, a task that weighs on the attribute gets a candidate that is better in it."""
+        problem, each = self.problem, np.arange(len(genes))
+        burdens = problem.burdens[problem.first + genes, columns[:, None]]
+        blame = (burdens - self.floors.T[columns]) * self.runs.T[columns]
+        noise = self.rng.random(genes.shape) ** self.rng.choice([0.01, 1, 4], (len(genes), 1))
+        tasks = (blame * (burdens > problem.lowest.T[columns]) * noise).argmax(axis=1)
+        options = self._draw(tasks[:, None].repeat(min(2 * self.counts.max(), 32), axis=1))
+        offered = problem.burdens[problem.first[tasks, None] + options]  # [n, option, attribute]
+        weights = self.scales * self.rng.exponential(size=(len(genes), 1, len(self.scales)))
+        better = offered[each, :, columns] < burdens[each, tasks, None]
+        chosen = options[each, np.where(better, (offered * weights).sum(axis=2), np.inf).argmin(axis=1)]
+        genes[each, tasks] = np.where(better.any(axis=1), chosen, genes[each, tasks])
+        return genes
+
+
 def genetic(
-    problem: WorkflowProblem, *, seed: int | None = 0, population: int = 50, generations: int = 100
+    problem: WorkflowProblem,
+    *,
+    seed: int | None = 0,
+    population: int = POPULATION,
+    generations: int = GENERATIONS,
 ) -> WorkflowComposition:
-    """pymoo's genetic algorithm, with one gene for each task, which maximises quality.
+    """A genetic algorithm with one gene for each task, which maximises quality.
 
-    Candidate numbers have no order, so it uses uniform crossover, and mutates by drawing a gene afresh.
+    Parents win tournaments of two. Their children get uniform crossover, a mutation and a repair of any
+    broken bound, and the best distinct bindings among parents and children survive.
+
+    Args:
+        problem: what to compose.
+        seed: decides the search.
+        population: the number of bindings kept, and of children in each generation.
+        generations: the budget. The search scores `population * generations` bindings.
+
+    Returns:
+        The best binding found, and its scores.
+
+    Examples:
+        >>> from wsc_envs.workflows import random_workflow_problem
+        >>> genetic(random_workflow_problem(tightness="tight"), generations=20).sla_met
+        True
     """
-    from pymoo.algorithms.soo.nonconvex.ga import GA
-    from pymoo.core.mutation import Mutation
-    from pymoo.core.problem import Problem
-    from pymoo.operators.crossover.ux import UniformCrossover
-    from pymoo.optimize import minimize
-
-    shape = whole("population", population, 2, 10_000), len(problem.tasks)
-    fits_memory("the population", 16 * shape[0] * shape[1] * len(problem.attributes), "Use a smaller one.")
-    seed = checked_seed(seed)
-    rng = np.random.default_rng([seed, 1])  # apart from pymoo's own stream
-
-    class Bindings(Problem):
-        def _evaluate(self, genes: np.ndarray, out: dict[str, Any], *_: Any, **__: Any) -> None:
-            out["F"] = -quality(*problem.scores(genes.astype(np.int64)))
-
-    class Redraw(Mutation):
-        def _do(self, _: Problem, genes: np.ndarray, *__: Any, **___: Any) -> np.ndarray:
-            mutated = rng.random(genes.shape) < 1 / len(problem.tasks)
-            return np.where(mutated, rng.integers(problem.counts, size=genes.shape), genes)
-
-    first = rng.integers(problem.counts, size=shape)
-    algorithm = GA(shape[0], sampling=first, crossover=UniformCrossover(), mutation=Redraw())
-    stop = "n_gen", whole("generations", generations, 1)
-    result = minimize(
-        Bindings(n_var=len(problem.tasks)), algorithm, stop, seed=seed % 2**32, copy_algorithm=False
-    )
-    return problem.assess(result.opt[0].X.astype(np.int64))
+    breeder = Breeder(problem, seed, np.flatnonzero(problem.slopes).tolist())
+    children, rng = breeder.sample(population), breeder.rng
+    genes, fitness = children[:0], np.zeros(0)
+    for _ in range(whole("generations", generations, 1)):
+        children = breeder.repaired(children)
+        genes, fitness = np.vstack([genes, children]), np.append(fitness, quality(*problem.scores(children)))
+        survivors = np.unique(-fitness, return_index=True)[1][:population]  # the best first
+        genes, fitness = genes[survivors], fitness[survivors]
+        mothers, fathers = genes[rng.integers(len(genes), size=(2, 2, population)).min(axis=0)]
+        children = breeder.mutated(np.where(rng.random(mothers.shape) < 0.5, mothers, fathers))
+    return problem.assess(genes[0])
