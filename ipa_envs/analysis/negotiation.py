@@ -52,6 +52,11 @@ class Outcome:
     def rounds(self) -> int:
         return len(self.trace)
 
+    @property
+    def revenue(self) -> float:
+        """What the seller is paid."""
+        return float(np.sum(self.allocation * np.asarray(self.price)))
+
     def _headline(self) -> str:
         price = viewer.amounts(self.price, ".3f")
         return f"{self.status.capitalize()} in round {self.rounds:,} at price {price}"

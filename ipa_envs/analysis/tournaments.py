@@ -1,6 +1,7 @@
 """Every ordered pair of some demand functions, played in the ordinary market."""
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -31,6 +32,7 @@ class Match(NamedTuple):
     welfare: Welfare
     cleared: float  # the fraction of starts that cleared
     surplus: float  # the fraction that did so at price 0 with supply left over
+    revenue: float = math.nan  # what the seller was paid
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,5 +142,6 @@ def tournament(market: Market, entrants: Mapping[str, Any]) -> Tournament:
             welfare=mean_welfare(outcome.welfare for outcome in outcomes),
             cleared=float(np.mean([outcome.cleared for outcome in outcomes])),
             surplus=float(np.mean([outcome.status == "surplus" for outcome in outcomes])),
+            revenue=float(np.mean([outcome.revenue for outcome in outcomes])),
         )
     return Tournament(tuple(teams), matches)
