@@ -122,7 +122,8 @@ class Categorical:
     """A distribution over the legal actions."""
 
     def __init__(self, logits: Tensor, masks: Tensor | None) -> None:
-        self.log_probs = (logits if masks is None else logits.where(masks, MASKED)).log_softmax(-1)
+        all_legal = masks is None or masks.view(torch.uint8).min()
+        self.log_probs = (logits if all_legal else logits.where(masks, MASKED)).log_softmax(-1)
 
     def sample(self, rng: np.random.Generator) -> Tensor:
         below = self.log_probs.exp().cumsum(-1)
