@@ -38,11 +38,17 @@ def _layout(game: Game, identify: bool) -> Layout:
     return Layout(space, game.action_space, view if game.view == "candidates" else None)
 
 
+def minibatch_size(game: Game) -> int:
+    """The agent steps in a minibatch: fewer where each has many candidates."""
+    rows = getattr(game.action_space, "n", 1) / (1 if game.view == "candidates" else LOGITS_PER_ROW)
+    return int(np.clip(SCORED_ROWS / rows, 64, 1024))
+
+
 def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]:
     """The env's game, one agent's spaces, and the settings with a value for each that was left at None."""
     known_keywords(given, [field.name for field in dataclasses.fields(Settings)])
     game, settings = _game(env), Settings(**given)
-    n_agents, n_actions = len(game.agents), int(getattr(game.action_space, "n", 1))
+    n_agents = len(game.agents)
     identify = getattr(env.unwrapped, "identify", game.needs_agent_ids)
     layout = _layout(game, identify if settings.identify is None else settings.identify)
     has_outcomes = layout.view is not None and bool(layout.view.outcomes)
@@ -52,8 +58,7 @@ def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]
     if settings.own_reward and not has_own_reward:
         raise UnsupportedEnv(f'own_reward=True needs an env with info["{OWN_REWARD}"]')
 
-    rows = n_actions if layout.view else n_actions / LOGITS_PER_ROW
-    minibatch = settings.minibatch or int(np.clip(SCORED_ROWS / rows, 64, 1024))
+    minibatch = settings.minibatch or minibatch_size(game)
     chosen = {
         "identify": identify,
         "minibatch": minibatch,

@@ -7,64 +7,37 @@ from operator import setitem
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from servicezoo_core.adapters.batch import OUTSIDE_SPACE
-from servicezoo_core.adapters.vector import TeamVectorEnv
-from servicezoo_core.envs import ParallelEnv, SingleEnv
+from servicezoo_core.adapters.agent_ids import identified
+from servicezoo_core.adapters.batch import MAX_ENVS, OUTSIDE_SPACE
+from servicezoo_core.envs import is_plain, vectorize
+from servicezoo_core.streams import MAX_SEED
 
-
-def identified_space(space: Any, n_agents: int) -> spaces.Space[Any]:
-    """The space of what `identified` returns."""
-    if isinstance(space, spaces.Box):
-        low, high = np.append(space.low, [0] * n_agents), np.append(space.high, [1] * n_agents)
-        return spaces.Box(low.astype(np.float32), high.astype(np.float32))
-    return spaces.MultiDiscrete(
-        [*([space.n] if isinstance(space, spaces.Discrete) else space.nvec), n_agents]
-    )
-
-
-def identified(observations: np.ndarray) -> np.ndarray:
-    """Observations [env, agent, ...] followed by the agent's index, which is one-hot in a Box."""
-    n_envs, n_agents = observations.shape[:2]
-    is_box = observations.dtype.kind == "f"
-    tags = np.eye(n_agents, dtype=observations.dtype) if is_box else np.arange(n_agents)[:, None]
-    parts = observations.reshape(n_envs, n_agents, -1), np.broadcast_to(tags, (n_envs, *tags.shape))
-    return np.concatenate(parts, axis=2)
+_NOT_CUT = {"TimeLimit.truncated": False}
 
 
 class SlotVecEnv(VecEnv):
-    """`num_envs` envs like `env`, with a slot for each agent of each, so that one model plays them all.
+    """What `vec_env` returns. Slot `i * n_agents + a` is agent `a` of env `i`.
 
-    Slot `i * n_agents + a` is agent `a` of env `i`, and the attribute `num_envs` counts slots, as SB3
-    requires. Masks stay out of the observation: MaskablePPO reads them from `action_masks`.
-
-    Args:
-        env: one of our Gymnasium or PettingZoo parallel envs, unwrapped. It is not moved.
-        identify: whether each observation ends with the agent's index. By default it does if the env's
-            agents are not interchangeable, since a shared model could not otherwise tell them apart.
-        step_infos: with False, only an episode's last step fills its info dicts, which is quicker.
+    The attribute `num_envs` counts slots, as SB3 requires. Masks stay out of the observation: MaskablePPO
+    reads them from `action_masks`.
     """
 
     def __init__(
         self, env: Any, num_envs: int = 1, *, identify: bool | None = None, step_infos: bool = True
     ) -> None:
-        if type(env) not in (ParallelEnv, SingleEnv):
+        if not is_plain(env):
             raise ValueError(
                 f"vec_env steps the compiled rules itself, so it needs one of our Gymnasium or parallel envs "
                 f"as it was made, not {type(env).__name__}. Pass env.unwrapped and use SB3's own wrappers "
                 "(VecMonitor, VecNormalize) on the result, or keep a Gymnasium wrapper with DummyVecEnv."
             )
-        self.envs = TeamVectorEnv(env.game, num_envs, max_cycles=env.max_cycles, render_mode=env.render_mode)
-        self.n_agents = len(env.game.agents)
-        self.identify = self.n_agents > 1 and not env.game.interchangeable if identify is None else identify
-        self.step_infos = step_infos
-        space = self.envs.agent_observation_space
-        space = identified_space(space, self.n_agents) if self.identify else space
-        super().__init__(self.envs.num_envs * self.n_agents, space, self.envs.agent_action_space)
-        self.metadata = self.envs.metadata | self.metadata
+        self.envs = envs = vectorize(env, num_envs, team=True, identify=identify, render_mode=env.render_mode)
+        self.n_agents, self.identify, self.step_infos = len(env.game.agents), envs.identify, step_infos
+        super().__init__(envs.num_envs * self.n_agents, envs.agent_observation_space, envs.agent_action_space)
+        self.metadata = envs.metadata | self.metadata
 
     def _slots(self, array: np.ndarray) -> np.ndarray:
         return array.reshape(self.num_envs, *array.shape[2:])
@@ -73,10 +46,10 @@ class SlotVecEnv(VecEnv):
         observations = self.envs.batch.observe()
         return self._slots(identified(observations) if self.identify else observations)
 
-    def _infos(self, slots: np.ndarray | None = None) -> list[dict[str, Any]]:
+    def _infos(self, slots: np.ndarray | None = None, extra: Any = _NOT_CUT) -> list[dict[str, Any]]:
         """Fresh info dicts for some slots or all, filled a key at a time so that the loops run in C."""
         info = self.envs.batch.world.info
-        blank = dict.fromkeys(info._fields) | {"TimeLimit.truncated": False}
+        blank = dict.fromkeys(info._fields) | extra
         infos = list(map(dict.copy, repeat(blank, self.num_envs if slots is None else len(slots))))
         for key, array in zip(info._fields, info, strict=True):
             column = self._slots(array) if slots is None else self._slots(array)[slots]
@@ -90,12 +63,13 @@ class SlotVecEnv(VecEnv):
         self.envs.reset(seed=self._seeds[0], options=options)
         self._reset_seeds()
         self._reset_options()
-        self.reset_infos = self._infos()
+        self.reset_infos = self._infos(extra={})
         return self._observe()
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        """Give env i the seed `seed + i` at the next reset. Returns each slot's seed."""
-        self._seeds = [one for one in super().seed(seed)[: self.envs.num_envs] for _ in range(self.n_agents)]
+        """Seed the envs at the next reset, so that no two seeds share an env. Returns each slot's seed."""
+        first = int(super().seed(seed)[0] or 0) * MAX_ENVS & MAX_SEED
+        self._seeds = [first + slot // self.n_agents for slot in range(self.num_envs)]
         return self._seeds
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -121,6 +95,7 @@ class SlotVecEnv(VecEnv):
                 info["terminal_observation"], info["TimeLimit.truncated"] = observation, cut
                 infos[slot] = info
             batch.reset_finished()
+            deque(map(setitem, repeat(self.reset_infos), slots, self._infos(ended, {})), 0)
         return self._observe(), rewards, dones, infos
 
     def action_masks(self) -> np.ndarray:
@@ -131,7 +106,8 @@ class SlotVecEnv(VecEnv):
         return hasattr(self.envs, attr_name) and (attr_name != "action_masks" or self.envs.batch.discrete)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return [getattr(self.envs, attr_name) for _ in self._get_indices(indices)]
+        name = f"agent_{attr_name}" if attr_name in ("observation_space", "action_space") else attr_name
+        return [getattr(self.envs, name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if set(self._get_indices(indices)) != set(range(self.num_envs)):
@@ -162,3 +138,30 @@ class SlotVecEnv(VecEnv):
 
     def close(self) -> None:
         self.envs.close()
+
+    def __repr__(self) -> str:
+        return f"SlotVecEnv({self.envs.game.name}, {self.envs.num_envs} envs x {self.n_agents} agents)"
+
+
+def vec_env(
+    env: Any, num_envs: int = 1, *, identify: bool | None = None, step_infos: bool = True
+) -> SlotVecEnv:
+    """Make an SB3 `VecEnv` with a slot for each agent of each env, so that one model plays them all.
+
+    Args:
+        env: One of our Gymnasium or PettingZoo parallel envs, without wrappers. It is not stepped.
+        num_envs: The number of envs, which one compiled call steps.
+        identify: Whether each observation ends with the agent's index. By default it does wherever agents
+            that see the same must act differently.
+        step_infos: With False, only an episode's last step fills its info dicts, which is quicker.
+
+    Returns:
+        A `VecEnv` with `num_envs` x agents slots.
+
+    Examples:
+        >>> import pettingzoo, wsc_envs
+        >>> from agents import sb3
+        >>> sb3.vec_env(pettingzoo.make("parallel", "wsc/vacation-v0"), 8).num_envs
+        32
+    """
+    return SlotVecEnv(env, num_envs, identify=identify, step_infos=step_infos)

@@ -6,12 +6,14 @@ import gymnasium
 import numpy as np
 import pettingzoo
 import pytest
+import supersuit
 import torch
-from sb3_contrib import MaskablePPO
+from sb3_contrib import MaskablePPO, RecurrentPPO
 from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
 from stable_baselines3 import DQN, PPO, SAC
-from stable_baselines3.common.callbacks import EvalCallback
-from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
+from stable_baselines3.common.callbacks import CallbackList, EvalCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecFrameStack, VecMonitor, VecNormalize
 
 import ipa_envs
 import wsc_envs
@@ -48,9 +50,9 @@ def test_slots_match_separate_envs_step_for_step(name, step_infos):
     envs = sb3.vec_env(ENVS[name](), 3, step_infos=step_infos)
     singles = [as_parallel(ENVS[name]()) for _ in range(3)]
     slots = [(index, agent) for index in range(3) for agent in singles[0].possible_agents]
-    envs.seed(7)
+    seeds = envs.seed(7)[:: envs.n_agents]
     envs.action_space.seed(0)
-    seen, now = envs.reset(), [env.reset(seed=7 + index) for index, env in enumerate(singles)]
+    seen, now = envs.reset(), [env.reset(seed=seed) for seed, env in zip(seeds, singles, strict=True)]
     endings = set()
     for _ in range(40):
         for slot, (index, agent) in enumerate(slots):
@@ -77,6 +79,11 @@ def test_slots_match_separate_envs_step_for_step(name, step_infos):
             (step[0], step[4]) if env.agents else env.reset()
             for env, step in zip(singles, steps, strict=True)
         ]
+        for slot in dones.nonzero()[0]:
+            fresh = now[slots[slot][0]][1][slots[slot][1]]
+            np.testing.assert_equal(
+                envs.reset_infos[slot], {k: v for k, v in fresh.items() if k != "action_mask"}
+            )
     assert endings == {True, False} if name == "masked team" else endings
 
 
@@ -199,6 +206,8 @@ def test_attributes_and_rendering():
     assert envs.step(np.zeros(8, int))[2].all()
     assert envs.render().shape == (800, 700, 3)
     assert len(envs.env_method("state")) == 8
+    assert envs.get_attr("action_space") == [envs.action_space] * 8
+    assert envs.get_attr("observation_space", 3) == [envs.observation_space]
     assert not sb3.vec_env(continuous_market()).has_attr("action_masks")
 
 
@@ -217,6 +226,118 @@ def test_misuse_is_refused_with_the_remedy():
     envs.set_options([{"episode": slot} for slot in range(8)])
     with pytest.raises(ValueError, match="one dict for all"):
         envs.reset()
+
+
+def test_two_seeds_share_no_envs_stream():
+    env = team()
+    runs = [sb3.train_ppo(env, 1, seed, n_steps=4).get_env().unwrapped for seed in (0, 1)]
+    assert len({seed for envs in runs for seed in envs.envs.batch.world.frame.seed.tolist()}) == 32
+
+
+def test_agents_under_congestion_are_told_apart():
+    assert sb3.vec_env(team("wsc/congestion-v0")).reset()[:, 1].tolist() == [0, 1, 2, 3]
+    assert not sb3.vec_env(team()).identify
+
+
+def test_a_policy_is_scored_at_the_moment_to_which_it_was_trained(tmp_path):
+    def make():
+        return team("wsc/dynamic-v0", n_states=4, n_services=3, n_agents=1)
+
+    env = make()
+    model = sb3.train_ppo(env, 512, seed=0, num_envs=2, n_steps=256, n_epochs=1)
+    clock = model.get_env().unwrapped.envs.episode
+    model.save(tmp_path / "model")
+    assert clock > 50
+    for one in (model, MaskablePPO.load(tmp_path / "model", sb3.vec_env(make()))):
+        assert [wsc_envs.evaluate(sb3.as_policy(one), where).episode for where in (env, make())] == [
+            clock
+        ] * 2
+
+    MaskablePPO("MlpPolicy", sb3.vec_env(env, 4), **QUICK).learn(64).save(tmp_path / "plain")
+    with pytest.raises(ValueError, match="Pass episode=N"):
+        wsc_envs.evaluate(sb3.as_policy(MaskablePPO.load(tmp_path / "plain", sb3.vec_env(make()))), make())
+
+
+def small(**settings):
+    return gymnasium.make("wsc/Composition-v0", n_states=8, n_services=4, **settings)
+
+
+@pytest.mark.parametrize("route", ["gymnasium", "make_vec_env", "supersuit"])
+def test_a_model_trained_the_ordinary_way_is_played_as_it_predicts(route):
+    env = team() if route == "supersuit" else small()
+    if route == "supersuit":
+        slots = supersuit.pettingzoo_env_to_vec_env_v1(team())
+        envs = supersuit.concat_vec_envs_v1(slots, 2, base_class="stable_baselines3")
+        model = PPO("MultiInputPolicy", envs, n_steps=16)
+    else:
+        model = MaskablePPO(
+            "MultiInputPolicy", small() if route == "gymnasium" else make_vec_env(small, 4), **QUICK
+        )
+    policy, played = sb3.as_policy(model.learn(64)), as_parallel(env)
+    observations, infos = played.reset(seed=0)
+    while played.agents:
+        actions = policy(observations, infos)
+        for agent, seen in observations.items():
+            masks = {} if route == "supersuit" else {"action_masks": seen["action_mask"]}
+            assert actions[agent] == model.predict(seen, deterministic=True, **masks)[0]
+        observations, _, _, _, infos = played.step(actions)
+    assert np.isfinite(wsc_envs.evaluate(policy, env).quality)
+
+
+@pytest.mark.parametrize("kind", ["stack", "stack then scale", "scale then stack", "recurrent"])
+def test_a_model_with_memory_is_played_as_in_its_own_envs(kind, tmp_path):
+    """The actions are continuous, so any difference in what the model remembers would show."""
+    envs = sb3.vec_env(continuous_market())
+    envs = VecNormalize(envs) if kind == "scale then stack" else envs
+    envs = envs if kind == "recurrent" else VecFrameStack(envs, 3)
+    envs = VecNormalize(envs) if kind == "stack then scale" else envs
+    if kind == "recurrent":
+        model = RecurrentPPO(
+            "MlpLstmPolicy", envs, policy_kwargs={"lstm_hidden_size": 8}, n_steps=32, batch_size=64
+        )
+    else:
+        model = PPO("MlpPolicy", envs, n_steps=32, n_epochs=1)
+    if scaler := model.get_vec_normalize_env():
+        model.learn(64)
+        scaler.training = False
+    policy, env = sb3.as_policy(model), continuous_market()
+    for price in (2.0, 7.0):
+        envs.set_options({"price": price})
+        seen, state, (observations, infos) = envs.reset(), None, env.reset(options={"price": price})
+        policy.reset()
+        for _ in range(5):
+            expected, state = model.predict(seen, state, deterministic=True)
+            actions = policy(observations, infos)
+            np.testing.assert_allclose(list(actions.values()), expected, rtol=1e-4, atol=1e-8)
+            seen, (observations, _, _, _, infos) = envs.step(expected)[0], env.step(actions)
+    if kind == "stack":
+        model.save(tmp_path / "model")
+        loaded = sb3.as_policy(PPO.load(tmp_path / "model"), n_stack=3)
+        assert ipa_envs.evaluate(loaded, env).quality == ipa_envs.evaluate(policy, env).quality
+        policy.reset()
+        loaded.reset()
+        np.testing.assert_equal(loaded(observations, infos), policy(observations, infos))
+
+
+@pytest.mark.parametrize("make", [small, lambda: sb3.vec_env(small())])
+def test_train_ppo_takes_an_evaluation_callback(make):
+    env, callback = small(), MaskableEvalCallback(make(), eval_freq=16, n_eval_episodes=1, verbose=0)
+    model = sb3.train_ppo(env, 256, seed=0, callback=CallbackList([callback]), n_steps=16, learning_rate=0.0)
+    assert callback.last_mean_reward == pytest.approx(wsc_envs.evaluate(sb3.as_policy(model), env).quality)
+
+
+def test_the_scorer_is_the_default_on_candidates_and_carries_over_to_unseen_problems(tmp_path):
+    def pool(name):
+        settings = {"n_states": 10, "n_services": 100, "pool_size": 8}
+        return gymnasium.make("wsc/Composition-v0", view="candidates", pool=name, **settings)
+
+    model = sb3.train_ppo(pool("train"), 6000, seed=0)
+    score = wsc_envs.evaluate(sb3.as_policy(model), pool("test"))
+    assert score.normalized > 0.8
+    model.save(tmp_path / "model")
+    assert wsc_envs.evaluate(sb3.as_policy(MaskablePPO.load(tmp_path / "model")), pool("test")) == score
+    with pytest.raises(ValueError, match='view="candidates"'):
+        sb3.CandidatePPO("CandidatePolicy", small(view="flat"))
 
 
 def test_importing_agents_loads_no_torch():
