@@ -92,7 +92,8 @@ class IPPO:
             self.actor = Actor(self.layout, self.settings).to(self.device)
             state_width = int(np.prod(self.game.state_space.shape)) if self.centralised else None
             self.critic = Critic(self.layout, self.settings, state_width).to(self.device)
-        parameters = [*self.actor.parameters(), *self.critic.parameters()]
+        self._actor_weights = list(self.actor.parameters())
+        parameters = [*self._actor_weights, *self.critic.parameters()]
         self.optimizer = torch.optim.Adam(parameters, self.settings.learning_rate, eps=1e-5, fused=True)
         self.steps = self.episode = 0
 
@@ -197,6 +198,8 @@ class IPPO:
             values = self.critic(rollout.context, rollout.memory, rollout.state)
             gains = advantages(rollout, values, last_values, settings)
             targets, weights = gains + values, rollout.acting / rollout.acting.sum().clamp(min=1)
+            if settings.center:
+                gains -= (weights * gains).sum((1, 2), True) / weights.sum((1, 2), True).clamp(min=1e-12)
             gains -= (weights * gains).sum()
             gains /= (weights * gains.square()).sum().sqrt() + 1e-8
             self.actor.adapt(Inputs(*rollout[:3]), rollout.actions, rollout.rewards)
@@ -226,8 +229,7 @@ class IPPO:
                 loss = 0.5 * errors.square().mean() - (batch.acting * objective).mean()
                 self.optimizer.zero_grad()
                 loss.backward()
-                for network in (self.actor, self.critic):
-                    torch.nn.utils.clip_grad_norm_(network.parameters(), settings.max_grad_norm, foreach=True)
+                torch.nn.utils.clip_grad_norm_(self._actor_weights, settings.max_grad_norm, foreach=True)
                 self.optimizer.step()
 
     def describe(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ MEMORIES = ("none", "gru", "services")
 class Settings:
     """The keywords of `IPPO` and `MAPPO`. Those left at None are chosen for the env."""
 
-    learning_rate: float = 5e-3
+    learning_rate: float = 1e-2
     anneal: bool = True
     gamma: float = 0.99
     gae_lambda: float = 0.8
@@ -28,6 +28,7 @@ class Settings:
     identify: bool | None = None
     own_reward: bool | None = None
     greedy: bool | None = None
+    center: bool = True
     threads: int = 1
 
     def __post_init__(self) -> None:
