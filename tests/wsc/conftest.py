@@ -49,7 +49,9 @@ def by_hand():
 
 def _simulate(policy, problem, n_agents=1, episodes=2000, episode=0):
     """The mean and standard error of the plain sum of each agent's own rewards."""
-    envs = wsc_envs.vector_env(problem, episodes, team=True, n_agents=n_agents, reward="individual")
+    envs = wsc_envs.vector_env(
+        problem, episodes, team=True, n_agents=n_agents, reward="individual", identify=False
+    )
     nodes, _ = envs.reset(seed=0, options={"episode": episode})
     running, totals = np.ones(episodes, bool), np.zeros(episodes)
     while running.any():

@@ -7,6 +7,7 @@ import pytest
 
 import wsc_envs
 from wsc_envs import Problem, Scenario, Service
+from wsc_envs.graphs.model.graph import Graph
 
 SAMPLE = pathlib.Path(__file__).parent / "data" / "problem-v1.json"
 
@@ -35,7 +36,8 @@ def test_a_catalog_with_tasks_is_used_as_it_is():
 
 def test_a_version_1_file_opens():
     best = wsc_envs.solve(wsc_envs.load_problem(SAMPLE))
-    assert best.quality == pytest.approx(-0.25 + 0.25 * -0.625 - 0.5)
+    time, cost = 100 + 0.25 * 300 + 100, 3 + 0.25 * 2 + 5
+    assert best.quality == pytest.approx(-0.5 * time / 200 - 0.5 * cost / 4)
     assert list(best.services) == ["card", "courier"]
 
 
@@ -79,20 +81,23 @@ def test_saving_and_loading_changes_nothing(problem, tmp_path):
         (lambda d: d["terminals"].append("ship"), "'ship' is terminal but has services"),
         (
             lambda d: d["services"][0]["qos"].update(cost=float("nan")),
-            "cost of 'card' must be a finite number",
+            "services 1, qos, cost: should be a finite number",
         ),
-        (lambda d: d["services"][0]["qos"].update(cost="3"), "cost of 'card' must be a finite number"),
-        (lambda d: d["services"][0]["qos"].update(cost=10**400), "must be a finite number"),
+        (
+            lambda d: d["services"][0]["qos"].update(cost="3"),
+            "services 1, qos, cost: should be a valid number",
+        ),
+        (lambda d: d["services"][0]["qos"].update(cost=10**400), "cost: should be a valid number"),
         (lambda d: d["services"][1]["qos"].pop("cost"), "'invoice' has"),
         (lambda d: d["services"][0]["to"].update(ship=0.5), "add up to 0.75"),
-        (lambda d: d["services"][1].pop("node"), 'service 2 lacks "node"'),
+        (lambda d: d["services"][1].pop("node"), "services 2, node: this key is required"),
         (lambda d: d["weights"].update(cots=1), "unknown attribute 'cots'. Did you mean 'cost'"),
         (lambda d: d.pop("weights"), "default weights need"),
         (lambda d: d.update(terminal=[]), "Did you mean 'terminals'"),
         (lambda d: d.update(scenario={"noise": 5}), "noise must be at most 1"),
         (lambda d: d.update(scenario={"failures": True}), "failures needs availability"),
-        (lambda d: d.update(scenario={"replay": "elsewhere.txt"}), "replay must be an object"),
-        (lambda d: d.update(version=2), "format version 2"),
+        (lambda d: d.update(scenario={"replay": "elsewhere.txt"}), "replay: should be a valid dictionary"),
+        (lambda d: d.update(version=3), "format version 3"),
     ],
 )
 def test_a_bad_file_names_its_fault(edit, message, tmp_path):
@@ -153,7 +158,7 @@ def test_a_problem_cannot_be_edited_behind_its_tables(by_hand):
 )
 def test_a_graph_that_does_not_add_up_is_refused(counts, routes, route):
     with pytest.raises(ValueError, match="route"):
-        wsc_envs.graph.Graph(["a", "b"], 0, counts, routes, route)
+        Graph(["a", "b"], 0, counts, routes, route)
 
 
 def test_a_task_column_ignores_case_and_leaves_nothing_to_draw():
@@ -183,7 +188,6 @@ def test_problem_seed_decides_a_presets_changes_to_your_own_problem(by_hand):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("Name,Latency,Fee\na,1,$1\nb,2,$9\n", r"line 2.*\$1"),
         ("Name,Latency,Cost\na,1,free\nb,2,free\nc,3,4\n", "line 2.*free"),
         ("ID,Name,Cost\n1,a,1\n2,b,2\n,Total,3\n", "line 4.*summary"),
         ("Name,Cost\na,1\nb,2\n,3\n", "line 4.*no name"),

@@ -3,9 +3,9 @@
 from wsc_envs.graphs import presets
 from wsc_envs.graphs.composition import Composition, joined_path
 from wsc_envs.graphs.generators import deceptive_problem, random_problem, vacation_problem
+from wsc_envs.graphs.model.graph import Service
 from wsc_envs.graphs.pool import problem_pool
-from wsc_envs.graphs.problem import Problem, Service
-from wsc_envs.graphs.problem_file import load_problem
+from wsc_envs.graphs.problem import Problem, load_problem
 from wsc_envs.graphs.scenario import Scenario
 from wsc_envs.graphs.scoring import Score
 from wsc_envs.graphs.solver import Solution, greedy_policy

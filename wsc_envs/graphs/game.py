@@ -1,6 +1,5 @@
 """The team Markov game, configured."""
 
-import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -9,16 +8,32 @@ from gymnasium import spaces
 
 from servicezoo_core.checks import choice, whole
 from servicezoo_core.game import MAX_AGENTS, Game, World
+from servicezoo_core.jit import compiled
 from wsc_envs.graphs import viewer
-from wsc_envs.graphs.pool import checked_pool
+from wsc_envs.graphs.model.conditions import failure_reward
+from wsc_envs.graphs.model.tables import advertised
+from wsc_envs.graphs.pool import checked_pool, joined
 from wsc_envs.graphs.problem import Problem
-from wsc_envs.graphs.rules import CYCLES_PER_STEP, NONE, PLAIN_RULES, RULES, Info, Model, State, worst_quality
-from wsc_envs.graphs.tables import QOS, Tables, padded_together
+from wsc_envs.graphs.rules import NONE, PLAIN_RULES, RULES, Info, Model, State, worst_quality
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 REWARDS = ("team", "individual", "composition")
+_KEPT_FEATURES = 2**24  # up to this many, the candidates view of every node is worked out once
+
+
+@compiled
+def _states(node: np.ndarray, walked: np.ndarray) -> np.ndarray:
+    n_agents = node.shape[1]
+    states = np.empty((len(node), n_agents + walked.shape[1]), np.float32)
+    for env in range(len(node)):
+        for agent in range(n_agents):
+            states[env, agent] = node[env, agent]
+        flags, services = states[env, n_agents:], walked[env]
+        for edge in range(len(services)):
+            flags[edge] = services[edge] != NONE
+    return states
 
 
 class CompositionGame(Game):
@@ -50,11 +65,12 @@ class CompositionGame(Game):
     - `observe`: "own" node, or the whole "team"'s nodes with the agent's own first.
     - `view`: "index"; "flat" for one-hot nodes; "candidates" for the scaled, advertised QoS of each
       candidate followed by the node's index as a fraction. The two Box views have the mask in info.
-    - `max_cycles`: by default 50 times the longest path.
+    - `max_cycles`: by default 50 times the longest path, or more where calls mostly fail.
     """
 
     name = "wsc"
     interchangeable = True
+    masks: np.ndarray
     agent_features = ("node",)
 
     def __init__(
@@ -78,31 +94,26 @@ class CompositionGame(Game):
                 'the "candidates" view shows the agent\'s own node alone: leave out observe="team"'
             )
 
-        fields = zip(*(problem.tables for problem in self.problems), strict=True)
-        tables = Tables(*map(padded_together, fields))
-        self.model = Model(tables, self.problems[0].conditions, REWARDS.index(reward))
-        plain = (
-            n_agents == len(self.problems) == 1 and self.problem.scenario.is_off and reward != "composition"
-        )
+        first = self.problems[0]
+        tables, masks, patience, best = joined(self.problems)
+        self.scenario, self.weights = first.scenario, dict(first.weights)
+        self.model = Model(tables, first.conditions, REWARDS.index(reward))
+        plain = n_agents == len(self.problems) == 1 and self.scenario.is_off and reward != "composition"
         self.rules = PLAIN_RULES if plain else RULES
-        masks = padded_together([problem.masks for problem in self.problems])
-        self.masks = masks.reshape(-1, masks.shape[2])
-        self.masks[:, 0] |= ~self.masks.any(axis=1)  # rows that pad a pool
-        longest = int(tables.longest.max())
-        self.max_cycles = (
-            CYCLES_PER_STEP * longest if max_cycles is None else whole("max_cycles", max_cycles, 1)
-        )
+        self.masks = masks.reshape(-1, masks.shape[-1])
+        self.max_cycles = patience if max_cycles is None else whole("max_cycles", max_cycles, 1)
 
-        self.candidate_features = self.problems[0].attributes
+        self.candidate_features = first.attributes
         n_nodes, n_edges = tables.counts.shape[1], tables.edges.shape[1]
         self.observation_sizes = (n_nodes,) * (n_agents if sees_team else 1)
-        self.action_space = spaces.Discrete(masks.shape[2])
+        self.action_space = spaces.Discrete(masks.shape[-1])
         high = np.concatenate((np.full(n_agents, n_nodes - 1), np.ones(n_edges)))
         self.state_space = spaces.Box(0, high.astype(np.float32), dtype=np.float32)
-        self.reward_bounds = self._reward_bounds(longest)
+        self.reward_bounds = self._reward_bounds(max(best, 0.0))
 
     @property
     def problem(self) -> Problem:
+        """The problem, unless there is a pool of them."""
         if len(self.problems) > 1:
             raise ValueError("this env draws from a pool: see `game.problems`")
         return self.problems[0]
@@ -111,18 +122,16 @@ class CompositionGame(Game):
     def needs_agent_ids(self) -> bool:
         return len(self.agents) > 1 and bool(self.model.conditions.congestion)
 
-    def _reward_bounds(self, longest: int) -> tuple[float, float]:
-        tables, conditions, _ = self.model
-        best = max(problem.reward_range[1] for problem in self.problems)
+    def _reward_bounds(self, best: float) -> tuple[float, float]:
+        (tables, conditions, _), pool = self.model, range(len(self.problems))
         if self.reward_signal == "composition":
-            pool = range(len(self.problems))
             worst = min(worst_quality(tables, conditions, index, self.max_cycles) for index in pool)
-            return float(worst), best * longest
-        worst = (
-            conditions.failure_reward if conditions.failure_attribute != NONE else float(tables.lowest.min())
-        )
+            return float(worst), best * int(tables.longest.max())
+        worst = min(tables.lowest.min(), 0.0)
+        if self.scenario.failures:
+            worst = min(failure_reward(tables, conditions, index) for index in pool)
         terms = len(self.agents) if self.reward_signal == "team" else 1
-        return worst * terms, best * terms
+        return float(worst) * terms, best * terms
 
     def allocate(self, n_envs: int) -> tuple[State, Info]:
         tables, team = self.model.tables, (n_envs, len(self.agents))
@@ -137,44 +146,45 @@ class CompositionGame(Game):
             earned=np.zeros((n_envs, n_edges if self.reward_signal == "composition" else 0)),
             owed=np.zeros(team),
             stack=np.zeros((n_envs, n_joinable), np.int32),
-            scored=np.array([NONE]),
+            load=np.ones((n_envs, n_edges if self.scenario.congestion else 0), np.int32),
         )
         flags = [np.zeros(team, bool) for _ in range(3)]
         return state, Info(np.zeros(team), *flags, np.zeros((*team, tables.low.shape[1])))  # type: ignore[call-arg]
 
-    def state(self, world: World, env: int) -> np.ndarray:
+    def states(self, world: World) -> np.ndarray:
         """Everyone's node, then a 1 for each edge of `graph.edges` that has been walked."""
-        return np.concatenate((world.state.node[env], world.state.walked[env] != NONE), dtype=np.float32)
+        return _states(world.state.node, world.state.walked)
 
-    @functools.cached_property
-    def _advertised(self) -> np.ndarray:
-        """The "candidates" view of each node: [problem, node, feature]."""
-        tables, n_actions = self.model.tables, self.masks.shape[1]  # type: ignore[union-attr]
-        n_problems, n_nodes = tables.counts.shape
-        features = np.zeros((n_problems, n_nodes, n_actions * tables.low.shape[1] + 1), np.float32)
-        for index, (low, high) in enumerate(zip(tables.low, tables.high, strict=True)):
-            scaled = ((tables.services[index, :, QOS:] - low) / np.where(high > low, high - low, 1)).clip(
-                0, 1
-            )
-            for node, (first, count) in enumerate(
-                zip(tables.first[index], tables.counts[index], strict=True)
-            ):
-                features[index, node, : count * len(low)] = scaled[first : first + count].ravel()
-        features[:, :, -1] = np.arange(n_nodes) / (n_nodes - 1)
-        return features
+    @property
+    def _n_features(self) -> int:
+        return self.masks.shape[1] * len(self.candidate_features) + 1
 
     def feature_space(self) -> spaces.Box:
         if self.view == "flat":
             return super().feature_space()
-        return spaces.Box(0.0, 1.0, self._advertised.shape[2:], np.float32)
+        return spaces.Box(0.0, 1.0, (self._n_features,), np.float32)
 
     def features(self, world: World) -> np.ndarray:
         if self.view == "flat":
             return super().features(world)
-        return self._advertised[world.state.problem[:, None], world.state.node]
+        tables, state, n_actions = self.model.tables, world.state, self.masks.shape[1]
+        n_problems, n_nodes = tables.counts.shape
+        if tables.counts.size * self._n_features > _KEPT_FEATURES:
+            return advertised(tables, state.problem, state.node, n_actions)
+        if "advertised" not in self.memo:
+            nodes = np.tile(np.arange(n_nodes), (n_problems, 1))
+            every = advertised(tables, np.arange(n_problems), nodes, n_actions)
+            self.memo["advertised"] = every.reshape(-1, self._n_features)
+        rows = state.node if n_problems == 1 else state.node + n_nodes * state.problem[:, None]
+        return self.memo["advertised"].take(rows, axis=0)
 
     def describe(self, world: World, env: int) -> str:
-        return viewer.describe_team(self.problems[world.state.problem[env]], self.agents, world, env)
+        problem = self.problems[world.state.problem[env]]
+        return viewer.describe_team(problem.graph, problem.services, self.agents, world, env)
 
     def draw(self, world: World, env: int, figure: "Figure") -> None:
-        viewer.draw_team(self.problems[world.state.problem[env]], self.agents, world, env, figure)
+        viewer.draw_team(self.problems[world.state.problem[env]].graph, self.agents, world, env, figure)
+
+    def __repr__(self) -> str:
+        pool = f"a pool of {len(self.problems):,} like " if len(self.problems) > 1 else ""
+        return f"CompositionGame({pool}{self.problems[0]!r}, n_agents={len(self.agents)}, view={self.view!r})"

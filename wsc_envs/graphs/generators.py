@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from servicezoo_core.checks import choice, number, whole
-from wsc_envs.catalogs import Catalog, draw_services, load_catalog
+from wsc_envs.catalogs import Catalog, draw_services, load_catalog, probability_unit
 from wsc_envs.catalogs.scale import checked_weights, fit_scale
-from wsc_envs.graphs.graph import Graph, check_size
-from wsc_envs.graphs.problem import Problem, Service
+from wsc_envs.graphs.model.attributes import checked_kinds, kind_of
+from wsc_envs.graphs.model.graph import Graph, Service, check_size
+from wsc_envs.graphs.problem import Problem
 from wsc_envs.graphs.scenario import Scenario
 
 Weights = Mapping[str, float] | None
+ByAttribute = Mapping[str, str] | None
 
 # Fig. 1 of Wang et al. (2014), rebuilt from its list of actions: (node, activity, next node).
 VACATION_PLAN = (
@@ -35,11 +37,25 @@ VACATION_PLAN = (
 # In a deceptive problem, the share of a node's services that lure: the best ones, leading to poor nodes.
 LURE_SHARE = 0.3
 _GRAPH_STREAM = 1
+_VACATION_SHIFT = 0.75  # the best possible reward, which is enough here; `wsc/vacation-v0` is defined by it
 
 
-def _inputs(catalog: Any, weights: Weights) -> tuple[Catalog | None, dict[str, float]]:
-    catalog = None if catalog is None else load_catalog(catalog)
-    return catalog, checked_weights(weights, catalog)
+def count_lures(n_services: int) -> int:
+    """How many of a deceptive node's services lead to poor nodes."""
+    return max(2, round(LURE_SHARE * n_services))
+
+
+def _inputs(
+    catalog: Any, weights: Weights, units: ByAttribute, kinds: ByAttribute
+) -> tuple[Catalog | None, dict[str, float], dict[str, str]]:
+    if catalog is None and units:
+        raise ValueError("units describe a catalog's columns: pass the catalog too")
+    catalog = None if catalog is None else load_catalog(catalog, units=units)
+    weights, kinds = checked_weights(weights, catalog), checked_kinds(kinds, catalog)
+    for name in weights:  # asked of the whole catalog, as the rows drawn may suggest another unit
+        if catalog is not None and kind_of(name, kinds) == "product":
+            catalog = catalog.with_units({name: probability_unit(catalog, name, assume_fractions=True)})
+    return catalog, weights, {name: kind for name, kind in kinds.items() if name in weights}
 
 
 def _sizes(n_states: int, n_services: int, least_states: int, least_services: int) -> tuple[int, int]:
@@ -90,6 +106,8 @@ def random_problem(
     seed: int = 0,
     *,
     weights: Weights = None,
+    units: ByAttribute = None,
+    kinds: ByAttribute = None,
     slip: float = 0.0,
     scenario: Scenario | None = None,
 ) -> Problem:
@@ -101,17 +119,26 @@ def random_problem(
         catalog: Anything that `load_catalog` reads. Its rows are used first, and a copula fitted
             to them draws the rest. By default all are drawn from the statistics of QWS 2.0.
             A catalog with a task column is used as it is: a chain with one node per task.
-        seed: Decides the graph and the services.
+        seed: Decides the graph, the services and how they change.
         weights: Eq. 3's weights by attribute, negative where less is better.
+        units: The catalog's units by attribute, where it states none.
+        kinds: How attributes that we do not know by name combine along a path. See `Problem`.
         slip: The chance that a service leads to a random node of the next layer.
         scenario: How the services change, fail or congest.
+
+    Returns:
+        The problem.
+
+    Examples:
+        >>> random_problem(10, 5, seed=1)
+        Problem(10 nodes, 45 services)
     """
-    catalog, weights = _inputs(catalog, weights)
+    catalog, weights, kinds = _inputs(catalog, weights, units, kinds)
     slip = number("slip", slip, 0, 1)
     if catalog is not None and catalog.tasks is not None:
         if n_states is not None or n_services is not None or slip:
             raise ValueError("this catalog's task column fixes the graph: leave out its size and slip")
-        return Problem(*_task_chain(catalog, catalog.tasks), weights, scenario)
+        return Problem(*_task_chain(catalog, catalog.tasks), weights, scenario, kinds=kinds, seed=seed)
     n_states, n_services = _sizes(
         100 if n_states is None else n_states, 1000 if n_services is None else n_services, 2, 1
     )
@@ -123,7 +150,7 @@ def random_problem(
         drawn[rng.choice(len(drawn), len(following), replace=False)] = following  # reach every node
         targets[layer] = drawn.reshape(len(layer), -1)
     services = draw_services(catalog, targets.size, seed, list(weights))
-    return Problem(_layered_graph(layers, targets, slip), services, weights, scenario)
+    return Problem(_layered_graph(layers, targets, slip), services, weights, scenario, kinds=kinds, seed=seed)
 
 
 def deceptive_problem(
@@ -133,15 +160,27 @@ def deceptive_problem(
     seed: int = 0,
     *,
     weights: Weights = None,
+    units: ByAttribute = None,
+    kinds: ByAttribute = None,
     slip: float = 0.0,
     scenario: Scenario | None = None,
 ) -> Problem:
-    """A graph on which the best service here leads to poor ones later. Arguments as for `random_problem`.
+    """A graph on which the best service here leads to poor ones later.
 
     Each layer has one rich node and one or two poor ones. The poor nodes get the problem's worst
     services. Every node's best services lead to poor nodes, and the others to the rich one.
+    The arguments are those of `random_problem`.
+
+    Returns:
+        The problem.
+
+    Examples:
+        >>> import wsc_envs
+        >>> problem = deceptive_problem(seed=1)
+        >>> wsc_envs.evaluate(wsc_envs.greedy_policy(problem), wsc_envs.single_env(problem)).deviation > 0.1
+        True
     """
-    catalog, weights = _inputs(catalog, weights)
+    catalog, weights, kinds = _inputs(catalog, weights, units, kinds)
     if catalog is not None and catalog.tasks is not None:
         raise ValueError("a deceptive problem deals out services itself: use a catalog without a task column")
     n_states, n_services = _sizes(n_states, n_services, 4, 3)
@@ -155,14 +194,14 @@ def deceptive_problem(
     dealt = np.empty((n_states - 1, n_services), np.int64)
     dealt[~is_rich], dealt[is_rich] = (rng.permutation(rows).reshape(-1, n_services) for rows in (poor, rich))
     targets = np.empty(dealt.shape, np.int32)
-    n_lures = max(2, round(LURE_SHARE * n_services))
+    n_lures = count_lures(n_services)
     for layer, following in itertools.pairwise(layers):
         targets[layer] = following[0]
         for node in layer if len(following) > 1 else ():
             lures = np.argsort(rewards[dealt[node]], kind="stable")[-n_lures:]
             targets[node, lures] = np.resize(following[1:], n_lures)
     graph = _layered_graph([np.sort(layer) for layer in layers], targets, number("slip", slip, 0, 1))
-    return Problem(graph, services.take(dealt.ravel()), weights, scenario)
+    return Problem(graph, services.take(dealt.ravel()), weights, scenario, kinds=kinds, seed=seed)
 
 
 def vacation_problem(
@@ -171,13 +210,24 @@ def vacation_problem(
     seed: int = 0,
     *,
     weights: Weights = None,
+    units: ByAttribute = None,
+    kinds: ByAttribute = None,
     scenario: Scenario | None = None,
 ) -> Problem:
     """The paper's vacation plan (Fig. 1), with `n_services` (by default 5) candidates for each activity.
 
-    A catalog with a task column gives each activity the rows that name it.
+    A catalog with a task column gives each activity the rows that name it. The other arguments are those
+    of `random_problem`. With the default services and weights, the problem states a shift of 0.75.
+
+    Returns:
+        The problem.
+
+    Examples:
+        >>> vacation_problem()
+        Problem(11 nodes, 70 services)
     """
-    catalog, weights = _inputs(catalog, weights)
+    shift = _VACATION_SHIFT if catalog is None and weights is None else None
+    catalog, weights, kinds = _inputs(catalog, weights, units, kinds)
     if catalog is not None and catalog.tasks is not None:
         if n_services is not None:
             raise ValueError("this catalog's task column fixes the candidates: leave out their number")
@@ -200,5 +250,13 @@ def vacation_problem(
         for row in candidates
     ]
     return Problem.from_services(
-        services, "s0", ["s10"], weights=weights, units=catalog.units, scenario=scenario
+        services,
+        "s0",
+        ["s10"],
+        weights=weights,
+        units=catalog.units,
+        kinds=kinds,
+        scenario=scenario,
+        shift=shift,
+        seed=seed,
     )

@@ -9,31 +9,24 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from servicezoo_core.checks import choice, number
+from servicezoo_core.checks import choice, known_keywords, number, whole
 from servicezoo_core.immutable import Immutable
 from servicezoo_core.io.display import html_table
-from servicezoo_core.io.files import FilePath
-from wsc_envs.catalogs import Catalog, attribute_name
+from servicezoo_core.io.files import FilePath, blaming
+from wsc_envs.catalogs import Catalog
 from wsc_envs.catalogs.scale import checked_weights, fit_scale
-from wsc_envs.graphs.graph import Graph, check_size
-from wsc_envs.graphs.scenario import Scenario
-from wsc_envs.graphs.tables import Conditions, Tables, build_conditions, build_masks, build_tables
+from wsc_envs.graphs.model.attributes import certainty, checked_kinds, ideal_reward
+from wsc_envs.graphs.model.conditions import Conditions, build_conditions
+from wsc_envs.graphs.model.graph import CYCLES_PER_STEP, Graph, Service, laid_out
+from wsc_envs.graphs.model.tables import Tables, build_tables
+from wsc_envs.graphs.scenario import SCENARIO_FIELDS, Scenario
+from wsc_envs.graphs.viewer import path_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PER_SECOND = {"ms": 1000.0, "s": 1.0, "min": 1 / 60}
-
-
-@dataclasses.dataclass(frozen=True)
-class Service:
-    """A candidate at `node`. It leads to the node `to`, or to one of `{node: probability}`."""
-
-    name: str
-    node: str
-    to: str | Mapping[str, float]
-    qos: Mapping[str, float]
-    real: bool = True
+_MOST_RETRIES = 10**6  # that the default step limit allows for
 
 
 class Problem(Immutable):
@@ -43,9 +36,16 @@ class Problem(Immutable):
         graph: The nodes and transitions.
         services: Every candidate, node by node; action a at node n is service `graph.first[n] + a`.
         weights: Eq. 3's weights by attribute, negative where less is better.
+        kinds: How attributes combine along a path, where stated: "time", "sum", "product", "min" or "mean".
         scenario: How the services change, fail or congest.
-        shift: What is taken off every reward. By default it is the best possible reward where
-            walks can differ in length (detours, retries), so that a longer one costs; else 0.
+        shift: What is taken off every reward. Where paths differ in length it is the reward of an ideal
+            service, so that a detour costs. Otherwise it is the best reward if calls can fail, or 0.
+        seed: The seed of a scenario that states none.
+
+    Examples:
+        >>> import wsc_envs
+        >>> wsc_envs.random_problem(10, 5).with_scenario(failures=True).shift
+        0.75
     """
 
     how_to_change = "make a new one, or use problem.with_scenario(...)"
@@ -56,30 +56,39 @@ class Problem(Immutable):
         services: Catalog,
         weights: Mapping[str, float] | None = None,
         scenario: Scenario | None = None,
-        shift: bool | None = None,
+        shift: bool | float | None = None,
+        *,
+        kinds: Mapping[str, str] | None = None,
+        seed: int = 0,
     ) -> None:
         if len(services) != len(graph.route):
             raise ValueError(
                 f"the graph has {len(graph.route)} services, but the catalog has {len(services)}"
             )
-        self.graph, self.services, self.scenario = graph, services, scenario or Scenario()
-        self._weights = checked_weights(weights, services)
+        self.graph, self.services, self.seed = graph, services, whole("seed", seed)
+        self.scenario = scenario or Scenario()
+        if self.scenario.seed is None and self.scenario.draws:
+            self.scenario = dataclasses.replace(self.scenario, seed=seed)
+        self._weights, self._kinds = checked_weights(weights, services), checked_kinds(kinds, services)
         self.attributes = tuple(self.weights)
-        self.shift_setting = shift
+        self.shift_setting = shift if isinstance(shift, bool | None) else number("shift", shift, -1e50, 1e50)
         self._check_scenario()
-        columns = [services[attribute] for attribute in self.attributes]
+        columns = self._columns()
         if self.scenario.replay is not None:
-            columns[self.attributes.index("response_time")] = self.replayed_times()
+            columns[self.attributes.index("response_time")] = self._replayed_times()
         self.scale = fit_scale(columns, self.weights)
         best, worst = float(self.scale.weight.clip(min=0).sum()), float(self.scale.weight.clip(max=0).sum())
-        shifted = graph.lengths_differ or self.scenario.failures if shift is None else shift
-        self.shift = best if shifted else 0.0
+        self.shift = self._shift(best)
         self.reward_range = worst - self.shift, best - self.shift
         self._finish()
 
     @property
     def weights(self) -> Mapping[str, float]:
         return MappingProxyType(self._weights)
+
+    @property
+    def kinds(self) -> Mapping[str, str]:
+        return MappingProxyType(self._kinds)
 
     @classmethod
     def from_services(
@@ -90,67 +99,87 @@ class Problem(Immutable):
         *,
         weights: Mapping[str, float] | None = None,
         units: Mapping[str, Any] | None = None,
+        kinds: Mapping[str, str] | None = None,
         scenario: Scenario | None = None,
-        shift: bool | None = None,
+        shift: bool | float | None = None,
         nodes: Sequence[str] = (),
+        seed: int = 0,
     ) -> Self:
-        """Build a problem from your own graph.
+        """Build a problem from your own acyclic graph.
 
-        Nodes are numbered as in `nodes`, and then as they first appear. A node's actions follow
-        the order of its services.
+        Args:
+            services: The candidates. A node's actions follow their order.
+            initial: The node at which a composition starts.
+            terminals: The nodes at which it ends. They alone have no services.
+            weights: Eq. 3's weights by attribute, negative where less is better.
+            units: By attribute, such as `{"availability": "%"}`.
+            kinds: How attributes that we do not know by name combine, such as `{"delay": "sum"}`.
+            scenario: How the services change, fail or congest.
+            shift: False for none, True for one even where all paths are equally long, or the amount.
+            nodes: The nodes in the order of their indices. By default, as they first appear.
+            seed: The seed of a scenario that states none.
+
+        Returns:
+            The problem.
+
+        Examples:
+            >>> services = [Service("post", "a", "b", {"cost": 1}), Service("courier", "a", "b", {"cost": 5})]
+            >>> Problem.from_services(services, "a", ["b"], weights={"cost": -1}).rewards.tolist()
+            [0.0, -1.0]
         """
-        services = list(services)
-        terminals = [terminals] if isinstance(terminals, str) else list(terminals)
-        if not services or not terminals:
-            raise ValueError("a problem needs at least one service and one terminal node")
-        names = dict.fromkeys([*nodes, initial, *(service.node for service in services), *terminals])
-        check_size(len(names), len(services))
-        index = {name: position for position, name in enumerate(names)}
-        services.sort(key=lambda service: index[service.node])
-        counts = np.bincount([index[service.node] for service in services], minlength=len(index))
-        ends = set(terminals)
-        for name, count in zip(index, counts, strict=True):
-            if (name in ends) == bool(count):
-                fault = "is terminal but has services" if count else "has no services but is not terminal"
-                raise ValueError(f"the node {name!r} {fault}")
-        routes: dict[tuple[tuple[int, float], ...], int] = {}
-        route = [routes.setdefault(_distribution(service, index), len(routes)) for service in services]
-        graph = Graph(list(map(str, index)), index[initial], counts, list(map(dict, routes)), np.array(route))
-        return cls(graph, _catalog(services, units), weights, scenario, shift)
+        parts = laid_out(services, initial, terminals, nodes, units)
+        return cls(*parts, weights, scenario, shift, kinds=kinds, seed=seed)
 
     def with_scenario(self, **changes: Any) -> "Problem":
-        """The same problem with some fields of its `Scenario` changed."""
+        """The same problem with some fields of its `Scenario` changed, such as `noise=0.1`."""
+        known_keywords(changes, (*SCENARIO_FIELDS, "seed"))
         scenario = dataclasses.replace(self.scenario, **changes)
-        return Problem(self.graph, self.services, self.weights, scenario, self.shift_setting)
+        return Problem(self.graph, self.services, scenario=scenario, **self._settings())
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "weights": self._weights,
+            "kinds": self._kinds,
+            "shift": self.shift_setting,
+            "seed": self.seed,
+        }
+
+    def _columns(self) -> list[np.ndarray]:
+        return [self.services[attribute] for attribute in self.attributes]
 
     def _check_scenario(self) -> None:
         for option, attribute in (("failures", "availability"), ("replay", "response_time")):
             if getattr(self.scenario, option) not in (None, False) and attribute not in self.weights:
                 raise ValueError(f"{option} needs {attribute} among the weights; a weight of 0 will do")
-        if self.shift_setting not in (None, True, False):
-            raise ValueError(f"shift must be true, false or left out, not {self.shift_setting!r}")
-        if self.scenario.failures:
-            if self.shift_setting is False:
-                raise ValueError("failures need shifted rewards: without, a team could gain by failing")
-            availability, always = self.services["availability"], self.certainty("availability")
-            for service in np.flatnonzero((availability <= 0) | (availability > always))[:1]:
+        self._always = certainty(self.services, "availability") if self.scenario.failures else 1.0
+        for service in np.flatnonzero(self.services["availability"] == 0) if self.scenario.failures else ():
+            raise ValueError(
+                f"failures need an availability above 0, but {self.services.name(service)!r} has 0"
+            )
+
+    def _shift(self, best: float) -> float:
+        setting, failures = self.shift_setting, self.scenario.failures
+        if setting is not None and setting is not True:
+            if failures and (setting is False or setting < best - 1e-12):
                 raise ValueError(
-                    f"failures need an availability above 0 and up to {always:g}, "
-                    f"but {self.services.name(service)!r} has {availability[service]:g}"
+                    f"failures need a shift of at least {best:g}, or a team could gain by failing"
                 )
+            return float(setting)
+        if not self.graph.lengths_differ:
+            return best if failures or setting else 0.0
+        ideal = ideal_reward(self.services, self.weights, self.kinds, self.scale)
+        return max(ideal, best) if failures else ideal
 
-    def certainty(self, attribute: str) -> float:
-        """What stands for "always" in a probability's column: 100 in percent, or 1."""
-        unit = self.services.units[attribute]
-        return 100.0 if unit == "%" or (unit is None and self.services[attribute].max() > 1) else 1.0
-
-    def replayed_times(self) -> np.ndarray:
+    def _replayed_times(self) -> np.ndarray:
         """The scenario's measurements in the catalog's unit of time, or in seconds if it states none."""
+        if self.scenario.replay is None:
+            return np.empty(0)
         unit = choice("unit of response_time", self.services.units["response_time"] or "s", _PER_SECOND)
         return self.scenario.replay.values * _PER_SECOND[unit]
 
     @property
     def n_states(self) -> int:
+        """The number of nodes."""
         return len(self.graph.nodes)
 
     @property
@@ -161,31 +190,50 @@ class Problem(Immutable):
     @property
     def rewards(self) -> np.ndarray:
         """Eq. 3, less the shift, for each service's advertised QoS."""
-        return self.scale.rewards([self.services[attribute] for attribute in self.attributes]) - self.shift
+        return self.scale.rewards(self._columns()) - self.shift
+
+    @property
+    def max_cycles(self) -> int:
+        """The default step limit. It leaves a walk on each node's most available service time to finish."""
+        graph, retries = self.graph, 0.0
+        if self.scenario.failures:
+            surest = np.maximum.reduceat(self.services["availability"], graph.first[:-1][graph.counts > 0])
+            # With this many successes expected, too few come less than once in 10^9 walks.
+            retries = min((2 * graph.longest + 35) * self._always / surest.min(), _MOST_RETRIES)
+        return max(CYCLES_PER_STEP * graph.longest, math.ceil(retries))
+
+    def new_tables(self) -> Tables:
+        """`tables`, for a pool that keeps its own copy."""
+        return build_tables(self.graph, self._columns(), self.scale, self.shift)
 
     @functools.cached_property
     def tables(self) -> Tables:
-        return build_tables(self)
+        """The problem as arrays for compiled code."""
+        return self.new_tables()
 
     @functools.cached_property
     def conditions(self) -> Conditions:
-        return build_conditions(self)
+        """The scenario as arrays for compiled code."""
+        lowest, times = self.reward_range[0], self._replayed_times()
+        return build_conditions(self.scenario, self.attributes, self.graph.first, lowest, self._always, times)
 
     @functools.cached_property
     def masks(self) -> np.ndarray:
-        return build_masks(self)
+        """[period, node, action] The legal actions."""
+        return self.scenario.masks(self.graph.counts)
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
-        from wsc_envs.graphs.problem_file import save_problem
+        """Write the JSON that `load_problem` reads. An existing file is replaced only with `overwrite`."""
+        from wsc_envs.graphs.model.problem_file import write_problem  # pydantic is slow to import
 
-        save_problem(self, path, overwrite=overwrite)
+        write_problem(path, self.graph, self.services, self.scenario, self._settings(), overwrite)
 
     def plot(self) -> "Figure":
-        from wsc_envs.graphs.viewer import composition_figure
-
-        return composition_figure(self, None, repr(self))
+        """A figure of the graph, from its initial node (green) to its terminal ones (gold)."""
+        return path_figure(self.graph, repr(self))
 
     def summary(self) -> dict[str, Any]:
+        """Its size and settings, as JSON values."""
         scenario = {key: value for key, value in self.scenario.settings().items() if key != "seed"}
         return {
             "states": self.n_states,
@@ -197,38 +245,31 @@ class Problem(Immutable):
         }
 
     def __repr__(self) -> str:
-        return f"Problem({self.n_states:,} nodes, {len(self.services):,} services)"
+        scenario = "" if self.scenario.is_off else f", {self.scenario!r}"
+        return f"Problem({self.n_states:,} nodes, {len(self.services):,} services{scenario})"
 
     def _repr_html_(self) -> str:
         return html_table("Composition problem", ("", ""), self.summary().items())
 
 
-def _distribution(service: Service, index: Mapping[str, int]) -> tuple[tuple[int, float], ...]:
-    targets = service.to if isinstance(service.to, Mapping) else {service.to: 1.0}
-    for target, chance in targets.items():
-        if target not in index:
-            raise ValueError(
-                f"{service.name!r} leads to {target!r}, which has no services and is not terminal"
-            )
-        number(f"the probability that {service.name!r} leads to {target!r}", chance, 0, 1)
-    total = math.fsum(targets.values())
-    if abs(total - 1) > 1e-6:
-        raise ValueError(f"the probabilities of {service.name!r} add up to {total:g}, not 1")
-    total = 1.0 if abs(total - 1) < 1e-14 else total  # so that saving and loading changes no digit
-    return tuple(sorted((index[target], chance / total) for target, chance in targets.items() if chance))
+def load_problem(path: FilePath) -> Problem:
+    """Read a problem that you wrote, or that `Problem.save` did.
 
+    Args:
+        path: A JSON file in the format `servicezoo.problem`.
 
-def _catalog(services: Sequence[Service], units: Mapping[str, Any] | None) -> Catalog:
-    normal = functools.cache(attribute_name)
-    columns: dict[str, list[float]] = {normal(name): [] for name in services[0].qos}
-    for service in services:
-        qos = {normal(name): value for name, value in service.qos.items()}
-        if qos.keys() != columns.keys() or len(qos) < len(service.qos):
-            raise ValueError(
-                f"{service.name!r} has {list(service.qos)}, but each service needs {list(columns)}"
-            )
-        for name, value in qos.items():
-            plain = type(value) is float and math.isfinite(value)
-            columns[name].append(value if plain else number(f"the {name} of {service.name!r}", value))
-    names, real = [service.name for service in services], np.array([service.real for service in services])
-    return Catalog(columns, names=names, units=units, real=real)
+    Returns:
+        The problem.
+
+    Examples:
+        >>> import tempfile, wsc_envs
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     wsc_envs.vacation_problem().save(f"{folder}/trip.json")
+        ...     load_problem(f"{folder}/trip.json")
+        Problem(11 nodes, 70 services)
+    """
+    from wsc_envs.graphs.model.problem_file import read_problem
+
+    arguments = read_problem(path)
+    with blaming(path):
+        return Problem.from_services(**arguments)

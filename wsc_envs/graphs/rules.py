@@ -11,13 +11,19 @@ import numpy as np
 from servicezoo_core.game import Rules, World, random_legal
 from servicezoo_core.jit import kernel, prefetch
 from servicezoo_core.streams import below, uniform
-from wsc_envs.graphs.conditions import mask_period, observe_call, success_chance
-from wsc_envs.graphs.tables import EDGE, QOS, REWARD, Conditions, Tables
+from wsc_envs.graphs.model.conditions import (
+    Conditions,
+    failure_reward,
+    mask_period,
+    observe_call,
+    success_chance,
+)
+from wsc_envs.graphs.model.graph import CYCLES_PER_STEP
+from wsc_envs.graphs.model.tables import EDGE, QOS, REWARD, Tables
 
 TEAM, INDIVIDUAL, COMPOSITION = range(3)
 NONE = -1
 LOOK_AHEAD = 8  # envs
-CYCLES_PER_STEP = 50  # the default step limit, for each service on the longest path
 
 
 class Model(NamedTuple):
@@ -36,7 +42,7 @@ class State(NamedTuple):
     earned: np.ndarray  # [env, edge] what walking it earned; kept for the COMPOSITION signal alone
     owed: np.ndarray  # [env, agent] rewards since the agent last moved; likewise
     stack: np.ndarray  # [env, node] scratch for `_join`
-    scored: np.ndarray  # [1] NONE in play; in evaluation, the problem whose walk must be finished
+    load: np.ndarray  # [env, edge] the callers of the service that walked it; kept under congestion alone
 
 
 class Info(NamedTuple):
@@ -67,8 +73,8 @@ def _place(world: World, env: int, agent: int, node: int, plain: bool) -> None:
     world.state.node[env, agent] = node
     world.frame.observation[env, agent, 0] = node
     world.info.own_done[env, agent] = tables.counts[problem, node] == 0
-    # Pools have no changing masks, so at most one of the two terms is above 0.
-    block = 0 if plain else problem + mask_period(world.model.conditions, world.frame.episode[env])
+    conditions, episode = world.model.conditions, world.frame.episode[env]
+    block = 0 if plain else problem * conditions.mask_periods + mask_period(conditions, episode)
     world.frame.mask_row[env, agent] = block * tables.counts.shape[1] + node
 
 
@@ -83,8 +89,8 @@ def _show_teammates(world: World, env: int) -> None:
 @kernel
 def reset(world: World, env: int) -> None:
     tables, state, streams = world.model.tables, world.state, world.frame.streams
-    problem = state.scored[0]
-    if problem == NONE:
+    problem = world.frame.scored[env]
+    if problem == NONE:  # unlike `draw_problem`, this draws even for one problem, as the ids' streams do
         problem = below(streams, env, len(tables.initial))
     state.problem[env] = problem
     state.end[env] = NONE
@@ -118,6 +124,15 @@ def _choose(world: World, env: int, agent: int, action: int, plain: bool) -> int
 
 
 @kernel
+def load_of(state: State, env: int, service: int) -> int:
+    """How many agents have just called the service."""
+    load = 0
+    for agent in range(state.invoked.shape[1]):
+        load += state.invoked[env, agent] == service
+    return load
+
+
+@kernel
 def _call(world: World, env: int, agent: int, service: int, plain: bool) -> float:
     """Invoke a service, record what was observed, and return Eq. 3 for it."""
     (tables, conditions, _), info, frame = world.model, world.info, world.frame
@@ -128,15 +143,11 @@ def _call(world: World, env: int, agent: int, service: int, plain: bool) -> floa
             illegal = info.illegal[env, agent]
             _clear(info, env, agent)
             info.illegal[env, agent], info.failed[env, agent] = illegal, True
-            return conditions.failure_reward
+            return failure_reward(tables, conditions, problem)
         info.failed[env, agent] = False
     if not plain and conditions.alters_qos:
-        load = 0
-        for other in range(info.qos.shape[1]):
-            load += world.state.invoked[env, other] == service
-        reward = observe_call(
-            tables, conditions, service, episode, load, frame.streams, env, info.qos[env, agent]
-        )
+        load, qos = load_of(world.state, env, service), info.qos[env, agent]
+        reward = observe_call(tables, conditions, problem, service, episode, load, frame.streams, env, qos)
     else:
         reward = tables.services[problem, service, REWARD]
         for attribute in range(info.qos.shape[2]):
@@ -193,7 +204,9 @@ def _move(world: World, env: int, agent: int, service: int, plain: bool) -> None
             state.end[env] = target
     elif state.walked[env, edge] == NONE:
         state.walked[env, edge] = service
-        if world.model.signal == COMPOSITION and not world.model.conditions.congestion:
+        if world.model.conditions.congestion:
+            state.load[env, edge] = load_of(state, env, service)
+        elif world.model.signal == COMPOSITION:
             state.earned[env, edge], state.owed[env, agent] = state.owed[env, agent], 0.0
         _join(world, env, edge)
     elif not world.model.conditions.congestion:
@@ -224,8 +237,9 @@ def _composition_reward(world: World, env: int) -> float:
 def worst_quality(tables: Tables, conditions: Conditions, problem: int, max_cycles: int) -> float:
     """A quality that no finished walk falls below."""
     if conditions.failure_attribute != NONE:
-        return conditions.failure_reward * max(max_cycles, CYCLES_PER_STEP * tables.longest[problem])
-    return tables.lowest[problem] * tables.longest[problem]
+        attempts = max(max_cycles, CYCLES_PER_STEP * tables.longest[problem])
+        return failure_reward(tables, conditions, problem) * attempts
+    return min(tables.lowest[problem], 0.0) * tables.longest[problem]
 
 
 @kernel
@@ -270,7 +284,7 @@ def _step(world: World, actions: np.ndarray, env: int, plain: bool) -> None:
 
     if n_agents == 1 or model.conditions.congestion:
         frame.terminated[env] = all_done
-    elif state.scored[0] != NONE:
+    elif frame.scored[env] != NONE:  # a scored walk must be finished
         frame.terminated[env] = info.own_done[env, 0]
     else:
         frame.terminated[env] = state.end[env] != NONE

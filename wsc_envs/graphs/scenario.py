@@ -3,13 +3,17 @@
 import dataclasses
 from typing import Any
 
-from servicezoo_core.checks import number, whole
+import numpy as np
+
+from servicezoo_core.checks import fits_memory, number, whole
 from wsc_envs.catalogs import Measurements, load_measurements
 
+MASK_PERIODS = 32  # after which the masks repeat
+_FLUCTUATION_STREAM, _MASK_STREAM = range(2)
 _FRACTIONS = ("fluctuation", "noise", "drift", "shifts", "churn", "outages", "congestion")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Scenario:
     """What happens to the services over time. Everything is off by default.
 
@@ -32,7 +36,12 @@ class Scenario:
         congestion: With k callers at once, a service keeps 1 / (1 + congestion * (k - 1)) of
             its lead over the worst QoS. All agents then run the whole workflow.
         replay: Measurements, or their file, that supply each invocation's response time.
-        seed: Decides which services change, and how.
+        seed: Decides which services change, and how. By default, the problem's seed.
+
+    Examples:
+        >>> import wsc_envs
+        >>> wsc_envs.random_problem(10, 5, seed=3, scenario=Scenario(churn=0.1)).scenario
+        Scenario(churn=0.1, seed=3)
     """
 
     fluctuation: float = 0.0
@@ -49,13 +58,13 @@ class Scenario:
     penalty: float = 0.25
     congestion: float = 0.0
     replay: Any = None
-    seed: int = 0
+    seed: int | None = None
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {name: number(name, getattr(self, name), 0, 1) for name in _FRACTIONS}
         checked |= {name: whole(name, getattr(self, name), 1, 2**31) for name in ("period", "drift_period")}
         checked["providers"] = whole("providers", self.providers, 1, 100_000)
-        checked["seed"] = whole("seed", self.seed)
+        checked["seed"] = None if self.seed is None else whole("seed", self.seed)
         checked["penalty"] = number("penalty", self.penalty, 0, 1e9)
         if not checked["penalty"]:
             raise ValueError("penalty must be above 0, or failing would cost nothing")
@@ -73,6 +82,16 @@ class Scenario:
     @property
     def is_off(self) -> bool:
         return not (any(getattr(self, name) for name in _FRACTIONS) or self.failures) and self.replay is None
+
+    @property
+    def replaces_qos(self) -> bool:
+        """Whether a service's mean QoS can differ from what it advertises."""
+        return bool(self.fluctuation or self.drift or self.shifts) or self.replay is not None
+
+    @property
+    def draws(self) -> bool:
+        """Whether `seed` decides anything."""
+        return self.replaces_qos or self.changes_masks
 
     @property
     def changes_masks(self) -> bool:
@@ -95,10 +114,49 @@ class Scenario:
             starts.add(self.fluctuation_window[0])
         return sorted(starts)
 
+    def fluctuation_times(self, first: np.ndarray) -> np.ndarray:
+        """[service] The episode in which it gets new QoS. `first` is `Graph.first`."""
+        if not self.fluctuation:
+            return np.empty(0, np.int64)
+        rng = np.random.default_rng([self.seed or 0, _FLUCTUATION_STREAM])
+        start, stop = self.fluctuation_window
+        times = np.full(first[-1], np.iinfo(np.int64).max)
+        # Rounding the running total keeps the overall fraction right where nodes are small.
+        for node, quota in enumerate(np.diff(np.round(first * self.fluctuation)).astype(int)):
+            chosen = first[node] + rng.permutation(first[node + 1] - first[node])[:quota]
+            times[chosen] = start + (np.arange(quota) + rng.random()) / max(quota, 1) * (stop - start)
+        return times
+
+    def masks(self, counts: np.ndarray) -> np.ndarray:
+        """[period, node, action] for `counts` services at each node. Every node keeps one action."""
+        n_periods = MASK_PERIODS if self.changes_masks else 1
+        fits_memory("the masks", n_periods * len(counts) * counts.max(), "Use fewer nodes or services.")
+        exists = np.arange(counts.max()) < counts[:, None]
+        masks = np.tile(exists.astype(np.int8), (n_periods, 1, 1))
+        if self.changes_masks:
+            rng = np.random.default_rng([self.seed or 0, _MASK_STREAM])
+            provider = rng.integers(self.providers, size=exists.shape)
+            for mask in masks:
+                mask[rng.random(exists.shape) < self.churn] = 0
+                mask[(rng.random(self.providers) < self.outages)[provider]] = 0
+        masks[:, :, 0] |= ~masks.any(axis=2)
+        return masks
+
     def settings(self) -> dict[str, Any]:
         """The fields that differ from their defaults."""
         values = {field: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {field.name: value for field, value in values.items() if value != field.default}
 
+    def __repr__(self) -> str:
+        return f"Scenario({', '.join(f'{name}={value!r}' for name, value in self.settings().items())})"
+
 
 SCENARIO_FIELDS = tuple(field.name for field in dataclasses.fields(Scenario) if field.name != "seed")
+# The fields that only tune others, and those others.
+TUNES = {
+    "fluctuation_window": ("fluctuation",),
+    "drift_period": ("drift",),
+    "period": ("shifts", "churn", "outages", "replay"),
+    "providers": ("outages",),
+    "penalty": ("failures",),
+}

@@ -1,195 +1,249 @@
-"""Any policy's quality against the optimum."""
+"""Any policy's quality against the optimum, and all else that the family of state graphs states."""
 
 import dataclasses
 import functools
+import itertools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
-from servicezoo_core.adapters.parallel import actions_of, rehearsal
-from servicezoo_core.adapters.vector import TeamVectorEnv
-from servicezoo_core.checks import whole
+from servicezoo_core import scores
+from servicezoo_core.envs import ParallelEnv
+from servicezoo_core.family import Baseline, Composing, Family
 from servicezoo_core.game import Policy
-from servicezoo_core.io.display import html_table
-from servicezoo_core.scores import deviation, standard_error
-from servicezoo_core.streams import checked_seed
-from wsc_envs.graphs.composition import Composition
-from wsc_envs.graphs.conditions import crowded
+from servicezoo_core.playing import Episodes, game_of, sample_episodes
+from servicezoo_core.policies import RandomPolicy
+from servicezoo_core.scores import Metric, Table, standard_error
+from wsc_envs.graphs import policies, solver
+from wsc_envs.graphs.composition import Composition, mean_qos
 from wsc_envs.graphs.game import CompositionGame
-from wsc_envs.graphs.planning import GREEDY, RANDOM, Moment, moment_of
+from wsc_envs.graphs.model.graph import CYCLES_PER_STEP
+from wsc_envs.graphs.planning import GREEDY, RANDOM, Plan
 from wsc_envs.graphs.problem import Problem
-from wsc_envs.graphs.rules import CYCLES_PER_STEP, NONE, worst_quality
-from wsc_envs.graphs.solver import solve_moment
+from wsc_envs.graphs.tracking import recovery_times
+from wsc_envs.graphs.walks import plans_of, walk
 
-BASELINE_SAMPLES = 1024
+_NEVER = 1e-9  # a chance of being truncated that leaves a plan's value exact
 
 
-@dataclasses.dataclass(frozen=True)
-class Score:
-    """What `evaluate` measured.
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Score(scores.Score):
+    """What `evaluate` measured on a state graph, besides the fields of every score.
+
+    Quality is the expected, undiscounted sum of own rewards along the walk from the initial node; under
+    congestion, its mean over the agents.
 
     Attributes:
-        quality: The expected, undiscounted sum of rewards along the walk from the initial node.
-        stderr: Its standard error: 0 if the walks on each problem agreed, NaN from one walk on each.
-        optimum: The best possible quality in `episode`; an upper bound on it unless `exact`.
-        deviation: (optimum - quality) / |optimum|.
         completed: Whether every walk reached a terminal node. One that did not scores the worst possible.
-        composition: The services of the first walk, by name.
-        shift: What was taken off every reward.
+        composition: The services of `agent_0`'s first walk, by name.
+        paths: That walk for each agent of a congested team; otherwise just the one.
+        shift: What was taken off every reward; on a pool, in its first problem.
+
+    Examples:
+        >>> import wsc_envs
+        >>> problem = wsc_envs.vacation_problem()
+        >>> score = wsc_envs.evaluate(wsc_envs.solve(problem).policy, wsc_envs.parallel_env(problem))
+        >>> score.normalized, score.completed, score.random < score.greedy <= score.optimum
+        (1.0, True, True)
     """
 
-    quality: float
-    stderr: float
-    optimum: float
-    deviation: float
-    exact: bool
     completed: bool
     composition: Composition
-    episode: int
+    paths: tuple[Composition, ...]
     shift: float
-    _game: CompositionGame = dataclasses.field(repr=False, compare=False)
 
     @property
     def qos(self) -> dict[str, float]:
-        """The composition's end-to-end QoS."""
+        """The end-to-end QoS of `composition`, as its calls met it."""
         return self.composition.qos
 
-    @functools.cached_property
-    def random(self) -> float:
-        """The quality of choosing uniformly among the legal services."""
-        return _baseline(self._game, self.episode, RANDOM)
+    @property
+    def team_qos(self) -> dict[str, float]:
+        """Its mean over `paths`."""
+        return mean_qos(self.paths)
 
-    @functools.cached_property
+    @property
     def greedy(self) -> float:
-        """The quality of always taking the best immediate reward."""
-        return _baseline(self._game, self.episode, GREEDY)
+        """The quality of always taking the best expected immediate reward, read from the problem's tables."""
+        return self._remembered(_greedy_quality)
 
-    def table(self, name: str = "policy") -> tuple[list[str], list[list[Any]]]:
-        """A header, and a row each for the optimum, the policy and the two baselines."""
-        qualities = {"optimum" if self.exact else "upper bound": self.optimum, name: self.quality}
-        qualities |= {"best immediate reward": self.greedy, "random": self.random}
-        rows = [[label, value, f"{deviation(value, self.optimum):.2%}"] for label, value in qualities.items()]
-        return ["", "quality", "deviation"], rows
+    def baselines(self) -> dict[str, float]:
+        return {"best immediate reward": self.greedy} | super().baselines()
 
-    def _repr_html_(self) -> str:
-        return html_table("Score", *self.table()) + self.composition._repr_html_()
+    def details(self) -> dict[str, Any]:
+        team = {"team_qos": self.team_qos} if len(self.paths) > 1 else {}
+        return {
+            "completed": self.completed,
+            "composition": list(self.composition),
+            "qos": dict(self.qos),
+        } | team
 
+    def notes(self) -> list[str]:
+        notes = [
+            f"Every reward is shifted down by {self.shift:g}, so that a detour or a retry costs."
+        ] * bool(self.shift)
+        if not self.completed:
+            return [*notes, "Some walks did not finish, and scored the worst possible value."]
+        return notes + [f"No end-to-end {name}: {why}." for name, why in self.composition.qos.unknown.items()]
 
-def _baseline(game: CompositionGame, episode: int, rule: int) -> float:
-    """Exact by dynamic programming, except under congestion, where it is a mean over sampled episodes."""
-    moments = [moment_of(problem, episode) for problem in game.problems]
-    plans = [moment.plan(rule) for moment in moments]
-    if not game.model.conditions.congestion:
-        starts = [problem.graph.initial for problem in game.problems]
-        return float(np.mean([plan.values[start] for plan, start in zip(plans, starts, strict=True)]))
-    envs = TeamVectorEnv(
-        CompositionGame(game.problem, len(game.agents), reward="composition"), BASELINE_SAMPLES
-    )
-    nodes, _ = envs.reset(seed=0, options={"episode": episode})
-    mask = moments[0].mask
-    legal_first, n_legal = np.argsort(-mask, axis=1, kind="stable"), mask.sum(axis=1)
-    rng, running, total = np.random.default_rng(0), np.ones(BASELINE_SAMPLES, bool), 0.0
-    while running.any():
-        actions = (
-            plans[0].actions[nodes] if rule == GREEDY else legal_first[nodes, rng.integers(n_legal[nodes])]
+    def tables(self) -> list[Table]:
+        rows = {"composition": self.qos} | (
+            {"mean over the agents": self.team_qos} if len(self.paths) > 1 else {}
         )
-        nodes, rewards, terminated, truncated, _ = envs.step(actions)
-        total += rewards[running, 0].sum()
-        running &= ~(terminated | truncated)[:, 0]
-    return float(total) / BASELINE_SAMPLES
+        names = self.composition.problem.attributes
+        totals = [[label, *map(qos.get, names)] for label, qos in rows.items()]
+        return [Table("Composition", *self.composition.table()), Table("End to end", ["", *names], totals)]
+
+    def figures(self) -> dict[str, Callable[[], Any]]:
+        title = f"Quality {self.quality:.4g} of {self.optimum:.4g}"
+        return {"composition": functools.partial(self.composition.plot, title)}
 
 
-class _Walk(NamedTuple):
-    earned: float  # the rewards received, or the worst possible if unfinished
-    expected: float  # the best value less each choice's regret: the same mean as `earned`, without the luck
-    completed: bool
-    composition: Composition
+def _have_time(game: CompositionGame, plans: Sequence[Plan]) -> bool:
+    """Whether the step limit lets these plans finish, as their values assume."""
+    longest = game.model.tables.longest
+    if not game.scenario.failures:
+        return bool(game.max_cycles >= longest.max())
+    from scipy.special import bdtr
 
-
-def _regret(problem: Problem, moment: Moment, node: int, service: int, illegal: bool, load: int) -> float:
-    lowest = problem.reward_range[0]
-    if illegal:
-        legal = problem.graph.first[node] + np.flatnonzero(moment.mask[node])
-        return float(np.mean([moment.regret(node, stand_in, lowest) for stand_in in legal]))
-    return moment.regret(
-        node, service, crowded(moment.reward[service], lowest, problem.scenario.congestion, load)
+    if game.max_cycles < CYCLES_PER_STEP * longest.max():
+        return False
+    return bool(
+        bdtr(longest - 1, min(game.max_cycles, 2**31 - 1), [plan.chance for plan in plans]).max() < _NEVER
     )
 
 
-def _walk(policy: Policy, env: Any, index: int, moment: Moment, seed: int, episode: int) -> _Walk:
-    core = env.unwrapped
-    problem, (_, state, info, frame) = core.game.problems[index], core.batch.world
-    n_walkers = len(core.game.agents) if problem.scenario.congestion else 1
-    state.scored[0] = index
-    observations, infos = env.reset(seed=seed, options={"episode": episode})
-    if (frame.episode[0], frame.seed[0]) != (episode, seed):
-        raise ValueError("a wrapper around this env drops reset's seed or options, which evaluation needs")
-    earned, regret, nodes, services = 0.0, 0.0, [problem.graph.initial], []
-    while env.agents:
-        before, cycles = state.node[0].tolist(), int(frame.cycles[0])
-        observations, _, _, _, infos = env.step(actions_of(policy, observations, infos))
-        if frame.cycles[0] != cycles + 1:
-            raise ValueError("evaluation needs one step of the env for each step of its wrappers")
-        invoked = state.invoked[0].tolist()
-        for agent, service in enumerate(invoked[:n_walkers]):
-            if service != NONE:
-                earned += info.own_reward[0, agent]
-                regret += _regret(
-                    problem, moment, before[agent], service, info.illegal[0, agent], invoked.count(service)
-                )
-        if invoked[0] != NONE and not info.failed[0, 0]:
-            services.append(invoked[0])
-            nodes.append(int(state.node[0, 0]))
-    composition = Composition(problem, tuple(services), tuple(nodes), episode)
-    values = moment.best.values
-    earned, expected = earned / n_walkers, values[problem.graph.initial] - regret / n_walkers
-    if frame.terminated[0]:
-        return _Walk(earned, expected, True, composition)
-    worst = float(worst_quality(problem.tables, problem.conditions, 0, core.max_cycles))
-    luck = earned + values[state.node[0, :n_walkers]].mean() - expected
-    return _Walk(worst, worst - luck, False, composition)
+def _plan_policy(game: CompositionGame, episode: int, rule: int | None) -> Policy:
+    plans = plans_of(game, episode, rule)
+    if len(plans) == 1:
+        return policies.TablePolicy(game.problem, plans[0].actions.copy(), episode)
+    return policies.PlanPolicy(np.array(np.broadcast_arrays(*(plan.actions for plan in plans))), episode)
 
 
-def evaluate(
-    policy: Policy, env: Any, *, episode: int | None = None, samples: int = 32, seed: int = 0
-) -> Score:
-    """Score `policy(observations, infos) -> actions` on a copy of `env`, which does not move.
+def _greedy(game: CompositionGame, *, seed: int = 0, episode: int = 0) -> Policy:
+    return _plan_policy(game, episode, GREEDY)
 
-    It follows the agent that starts on the initial node all the way to a terminal one, while its
-    teammates play. Under congestion it takes the mean over all agents, and on a pool over all problems.
 
-    Args:
-        episode: The moment of the problem's clock; by default, where the env's stands.
-        samples: The number of walks, rounded up to a whole number for each problem of a pool.
-        seed: Seeds the walks.
-    """
-    env = rehearsal(env)
-    game = env.unwrapped.game
-    episode = env.unwrapped.episode if episode is None else whole("episode", episode, 0, 2**40)
-    repeats = math.ceil(whole("samples", samples, 1, 10**7) / len(game.problems))
-    seeds = np.random.default_rng(checked_seed(seed)).integers(2**62, size=(len(game.problems), repeats))
-    solutions, walks = [], []
-    for index, problem in enumerate(game.problems):
-        moment = moment_of(problem, episode)
-        solutions.append(solve_moment(problem, moment, episode, len(game.agents)))
-        walks += [_walk(policy, env, index, moment, one, episode) for one in seeds[index].tolist()]
-    # The solver assumes that there is time to finish. Where there may not be, walks count as they fell.
-    patience = CYCLES_PER_STEP if game.problems[0].scenario.failures else 1
-    hurried = env.unwrapped.max_cycles < patience * game.model.tables.longest.max()
-    optima = np.array([solution.quality for solution in solutions])
-    qualities = np.reshape([walk.earned if hurried else walk.expected for walk in walks], seeds.shape)
-    optimum = float(optima.mean())
-    quality = optimum - float((optima[:, None] - qualities).mean())
-    return Score(
-        quality=quality,
-        stderr=standard_error(qualities),
-        optimum=optimum,
-        deviation=deviation(quality, optimum),
-        exact=solutions[0].exact and not hurried,
-        completed=all(walk.completed for walk in walks),
-        composition=walks[0].composition,
-        episode=episode,
-        shift=game.problems[0].shift,
-        _game=game,
-    )
+def _lone_or_sampled(game: CompositionGame, episode: int, rule: int, policy: Policy) -> float:
+    """A baseline's quality: exact by dynamic programming, unless agents meet or time may run out."""
+    plans, n_walkers = plans_of(game, episode, rule), len(game.agents) if game.scenario.congestion else 1
+    if n_walkers == 1 and _have_time(game, plans):
+        return float(np.mean([plan.quality for plan in plans]))
+    episodes = sample_episodes(game, 4 * GraphFamily.random_samples // n_walkers, 0, episode)
+    return float(walk(policy, ParallelEnv(game.variant(view="index")), episodes).qualities.mean())
+
+
+def _greedy_quality(game: CompositionGame, episode: int) -> float:
+    return _lone_or_sampled(game, episode, GREEDY, _greedy(game, episode=episode))
+
+
+class GraphFamily(Family):
+    """How state graphs are solved and scored."""
+
+    about = "Agents walk a graph of services, and compose the path with the best QoS"
+    game = CompositionGame
+    problem = Problem
+    pools = ("train", "test")
+    draws_problems = True
+    baselines: ClassVar[Mapping[str, Baseline]] = {
+        "greedy": Baseline(_greedy, "The best expected immediate reward", reads_problem=True),
+        "best-advertised": Baseline(policies.BestAdvertised, "The best advertised service", "candidates"),
+        "best-with-retries": Baseline(
+            policies.BestWithRetries, "The best advertised service, counting its failures", "candidates"
+        ),
+        "kth-best": Baseline(policies.KthBest, "The best service after the top 30%", "candidates"),
+        "kth-best-then-best": Baseline(
+            policies.KthBestThenBest, "The same, but the best at the last two nodes", "candidates"
+        ),
+        "ith-best": Baseline(policies.IthBest, "Agent i takes the i-th best service", "candidates"),
+        "spread": Baseline(
+            policies.Spread, "Each agent in turn takes the least crowded good service", "candidates"
+        ),
+    }
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        "recovery_time": Metric(
+            "recovery time",
+            ",.0f",
+            "episodes from a sudden change until the deviation is within one point of what it was; "
+            "the time to the next change if it never is",
+        ),
+        "recovered": Metric("recovered", ".0%", "the share of sudden changes recovered from"),
+    }
+
+    def solve(self, problem: Problem, *, episode: int = 0, n_agents: int | None = None) -> solver.Solution:
+        return solver.solve(problem, episode=episode, n_agents=n_agents)
+
+    def solution(self, game: CompositionGame, index: int = 0, episode: int = 0) -> solver.Solution:
+        return solver.solution_of(game.problems[index], plans_of(game, episode)[index], episode)
+
+    def optimal_policy(self, game: CompositionGame, episode: int = 0) -> Policy:
+        """On a pool, it plays each problem's own optimum, but only in `evaluate`."""
+        return _plan_policy(game, episode, None)
+
+    def qualities(self, policy: Policy, env: Any, episodes: Episodes) -> np.ndarray:
+        return walk(policy, env, episodes).qualities
+
+    def evaluate(
+        self, policy: Policy, env: Any, *, samples: int = 32, seed: int = 0, episode: int | None = None
+    ) -> Score:
+        """Follow `agent_0` from the initial node to a terminal one, while its teammates play."""
+        game, episode = game_of(env), self.moment(policy, env, episode)
+        qualities, completed, paths = walk(policy, env, sample_episodes(game, samples, seed, episode))
+        plans = plans_of(game, episode)
+        optima, qualities = np.array([plan.quality for plan in plans]), qualities.reshape(len(plans), -1)
+        return Score(
+            quality=float(optima.mean() - (optima[:, None] - qualities).mean()),
+            stderr=standard_error(qualities),
+            optimum=float(optima.mean()),
+            exact=all(plan.exact for plan in plans) and _have_time(game, plans),
+            completed=completed,
+            composition=paths[0],
+            paths=paths,
+            shift=paths[0].problem.shift,
+            episode=episode,
+            game=game,
+            family=self,
+        )
+
+    def baselines_for(self, game: CompositionGame) -> Mapping[str, Baseline]:
+        crowds = game.needs_agent_ids
+        applies = {"best-with-retries": game.scenario.failures, "ith-best": crowds, "spread": crowds}
+        return {name: baseline for name, baseline in self.baselines.items() if applies.get(name, True)}
+
+    def random_quality(self, game: CompositionGame, episode: int) -> float:
+        return _lone_or_sampled(game, episode, RANDOM, RandomPolicy(game.action_space))
+
+    def rule_qualities(self, game: CompositionGame, episode: int) -> dict[str, float]:
+        by_chance = game.scenario.failures or game.model.tables.outcome_edge.size
+        episodes = sample_episodes(game, 4 * self.rule_samples if by_chance else 1, 0, episode)
+        return {
+            name: float(self.qualities(*self.baseline(name, game, episode=episode), episodes).mean())
+            for name, baseline in self.baselines_for(game).items()
+            if not baseline.reads_problem
+        }
+
+    def composing(self, game: CompositionGame) -> Composing:
+        return Composing({"multi-sarsa": {}, "prioritized-sweeping": {}}, 5000)
+
+    def is_stationary(self, game: CompositionGame) -> bool:
+        return game.scenario.is_stationary
+
+    def return_is_quality(self, game: CompositionGame) -> bool:
+        return len(game.agents) == len(game.problems) == 1
+
+    def episode_steps(self, game: CompositionGame) -> int:
+        return int(game.model.tables.longest.max())
+
+    def run_metrics(self, scores: Sequence[Score]) -> dict[str, float]:
+        scores = list({score.episode: score for score in scores}.values())
+        if not scores or any(math.isnan(score.deviation) for score in scores):
+            return {}
+        problem, end = scores[0].composition.problem, scores[-1].episode + 1
+        if not (times := recovery_times(scores, problem)):
+            return {}
+        changes = [*problem.scenario.sudden_changes(end), end]
+        waits = [min(times[at], until - at) for at, until in itertools.pairwise(changes) if at in times]
+        recovered = [math.isfinite(time) for time in times.values()]
+        return {"recovery_time": float(np.mean(waits)), "recovered": float(np.mean(recovered))}

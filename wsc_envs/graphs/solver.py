@@ -1,44 +1,22 @@
 """The exact optimum, and the policies that the problem's own tables give."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
-from servicezoo_core.adapters.parallel import split_mask
 from servicezoo_core.checks import whole
 from servicezoo_core.game import MAX_AGENTS
 from servicezoo_core.io.display import html_table
-from wsc_envs.graphs.composition import Composition
-from wsc_envs.graphs.planning import GREEDY, Moment, moment_of
+from wsc_envs.graphs.composition import Composition, mean_qos, team_paths
+from wsc_envs.graphs.model.graph import Graph
+from wsc_envs.graphs.planning import GREEDY, Moment, Plan
+from wsc_envs.graphs.policies import TablePolicy
 from wsc_envs.graphs.problem import Problem
-from wsc_envs.graphs.team_flow import best_team_routes
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class TablePolicy:
-    """Plays `actions[agent, node]`, in any view of its problem. One row serves all agents."""
-
-    actions: np.ndarray
-
-    def _node(self, observation: Any) -> int:
-        seen, n_nodes = np.ravel(split_mask(observation, None)[0]), self.actions.shape[1]
-        if seen.dtype.kind != "f":
-            return int(seen[0])
-        is_one_hot = len(seen) % n_nodes == 0 and np.count_nonzero(seen) == seen.sum() == len(seen) // n_nodes
-        return int(seen[:n_nodes].argmax()) if is_one_hot else round(seen[-1] * (n_nodes - 1))
-
-    def __call__(self, observations: dict[str, Any], infos: Any = None) -> dict[str, int]:
-        rows = len(self.actions)
-        return {
-            agent: int(self.actions[int(agent.rpartition("_")[2]) % rows, self._node(observation)])
-            for agent, observation in observations.items()
-        }
 
 
 @dataclasses.dataclass(frozen=True)
 class Solution:
-    """What `solve` found.
+    """What `solve` found on a state graph.
 
     Attributes:
         quality: The highest expected sum of rewards; under congestion, its mean over the agents.
@@ -47,6 +25,12 @@ class Solution:
         paths: That path for each agent of a congested team; otherwise just the one.
         policy: A policy that reaches `quality`, if `exact`.
         shift: What was taken off every reward.
+
+    Examples:
+        >>> import wsc_envs
+        >>> best = wsc_envs.solve(wsc_envs.random_problem(10, 5).with_scenario(congestion=0.5), n_agents=3)
+        >>> best.exact, len(best.paths)
+        (True, 3)
     """
 
     quality: float
@@ -58,42 +42,82 @@ class Solution:
 
     @property
     def qos(self) -> dict[str, float]:
+        """The end-to-end QoS of `services`."""
         return self.services.qos
+
+    @property
+    def team_qos(self) -> dict[str, float]:
+        """Its mean over `paths`."""
+        return mean_qos(self.paths)
 
     def _repr_html_(self) -> str:
         title = "Optimum" if self.exact else "Upper bound on the optimum"
         return html_table(f"{title}: {self.quality:.4f}", *self.services.table())
 
 
-def _likeliest_path(problem: Problem, actions: np.ndarray, episode: int) -> Composition:
-    graph = problem.graph
-    nodes, services = [graph.initial], []
+def _likeliest_walk(graph: Graph, actions: np.ndarray) -> tuple[list[int], list[int]]:
+    services, nodes = [], [graph.initial]
     while graph.counts[nodes[-1]]:
         services.append(int(graph.first[nodes[-1]] + actions[nodes[-1]]))
         nodes.append(graph.likeliest_target(services[-1]))
-    return Composition(problem, tuple(services), tuple(nodes), episode)
+    return services, nodes
 
 
-def solve_moment(problem: Problem, moment: Moment, episode: int, n_agents: int) -> Solution:
-    quality, actions = float(moment.best.values[problem.graph.initial]), moment.best.actions[None]
-    crowds = bool(problem.scenario.congestion) and n_agents > 1
-    exact = not crowds or (problem.graph.is_deterministic and not problem.scenario.failures)
-    if crowds and exact:
-        quality, actions = best_team_routes(problem, moment, n_agents)
-    paths = tuple(_likeliest_path(problem, row, episode) for row in actions)
-    return Solution(quality, exact, paths[0], paths, TablePolicy(actions.copy()), problem.shift)
+def solution_of(problem: Problem, plan: Plan, episode: int) -> Solution:
+    calls, nodes = zip(*(_likeliest_walk(problem.graph, row) for row in plan.actions), strict=True)
+    paths, policy = (
+        team_paths(problem, calls, nodes, episode),
+        TablePolicy(problem, plan.actions.copy(), episode),
+    )
+    return Solution(plan.quality, plan.exact, paths[0], paths, policy, problem.shift)
 
 
-def solve(problem: Problem, *, episode: int = 0, n_agents: int = 4) -> Solution:
-    """The optimum in one episode of the problem's clock. `n_agents` matters under congestion alone.
+def _moment(problem: Problem, episode: int) -> Moment:
+    if not isinstance(problem, Problem):
+        raise ValueError(f"this takes one problem, such as env.unwrapped.game.problem; got {problem!r:.80}")
+    return Moment(problem.tables, problem.conditions, problem.masks, whole("episode", episode, 0, 2**40))
+
+
+def solve(problem: Problem, *, episode: int = 0, n_agents: int | None = None) -> Solution:
+    """The optimum of a state graph.
 
     Congestion together with failures or random transitions has no exact solver here. The result is
     then the optimum without congestion, which bounds it from above, and `exact` is False.
+
+    Args:
+        problem: The problem.
+        episode: The moment of its clock.
+        n_agents: The size of the team. It matters, and is required, under congestion alone.
+
+    Returns:
+        The optimum, its path and its policy.
+
+    Examples:
+        >>> import wsc_envs
+        >>> round(solve(wsc_envs.vacation_problem()).quality, 2)
+        -1.2
     """
-    episode, n_agents = whole("episode", episode, 0, 2**40), whole("n_agents", n_agents, 1, MAX_AGENTS)
-    return solve_moment(problem, moment_of(problem, episode), episode, n_agents)
+    moment = _moment(problem, episode)
+    if n_agents is None and problem.scenario.congestion:
+        raise ValueError("under congestion the optimum depends on the size of the team: pass n_agents")
+    plan = moment.optimum(1 if n_agents is None else whole("n_agents", n_agents, 1, MAX_AGENTS))
+    return solution_of(problem, plan, episode)
 
 
 def greedy_policy(problem: Problem, *, episode: int = 0) -> TablePolicy:
-    """The baseline that takes the best expected immediate reward, read from the problem's tables."""
-    return TablePolicy(moment_of(problem, whole("episode", episode, 0, 2**40)).plan(GREEDY).actions[None])
+    """The baseline that takes the best expected immediate reward, read from the problem's tables.
+
+    Args:
+        problem: The problem.
+        episode: The moment of its clock.
+
+    Returns:
+        A policy for `evaluate`.
+
+    Examples:
+        >>> import wsc_envs
+        >>> problem = wsc_envs.random_problem(10, 5)
+        >>> wsc_envs.evaluate(greedy_policy(problem), wsc_envs.single_env(problem)).normalized > 0.5
+        True
+    """
+    return TablePolicy(problem, _moment(problem, episode).plan(GREEDY).actions, episode)

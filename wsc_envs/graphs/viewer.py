@@ -8,14 +8,12 @@ import numpy as np
 
 from servicezoo_core.game import World
 from servicezoo_core.io.display import new_figure, plot_text, printable
-from wsc_envs.graphs.graph import Graph
-from wsc_envs.graphs.problem import Problem
+from wsc_envs.catalogs import Catalog
+from wsc_envs.graphs.model.graph import Graph
 from wsc_envs.graphs.rules import NONE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from wsc_envs.graphs.composition import Composition
 
 LAYERS_PER_ROW = 18
 MAX_LABELLED_NODES = 40
@@ -67,17 +65,13 @@ def _draw_graph(graph: Graph, axes: Any, marked: np.ndarray, title: str) -> np.n
     return at
 
 
-def composition_figure(problem: Problem, composition: "Composition | None", title: str) -> "Figure":
-    """The graph from its initial node (green) to its terminals (gold), with the composition in bold."""
-    figure = new_figure(9, min(12, 2.4 + 0.9 * _positions(problem.graph)[1]))
+def path_figure(graph: Graph, title: str, nodes: Sequence[int] = (), names: Sequence[str] = ()) -> "Figure":
+    """The graph from its initial node (green) to its terminals (gold), with a path of services in bold."""
+    figure = new_figure(9, min(12, 2.4 + 0.9 * _positions(graph)[1]))
     axes = figure.add_subplot()
-    nodes = np.array(composition.nodes if composition is not None else (), np.int64)
-    _draw_graph(problem.graph, axes, np.column_stack((nodes[:-1], nodes[1:])), title)
-    if composition is not None and len(composition) <= MAX_LISTED_SERVICES:
-        calls = [
-            f"{problem.graph.nodes[node]}  {name[:60]}"
-            for node, name in zip(nodes, composition, strict=False)
-        ]
+    _draw_graph(graph, axes, np.array([nodes[:-1], nodes[1:]], np.int64).T, title)
+    if 0 < len(names) <= MAX_LISTED_SERVICES:
+        calls = [f"{graph.nodes[node]}  {name[:60]}" for node, name in zip(nodes, names, strict=False)]
         text = "\n".join(plot_text(printable(call)) for call in calls)
         axes.text(1.02, 0.5, text, transform=axes.transAxes, va="center", fontsize=8, linespacing=1.6)
     return figure
@@ -89,20 +83,20 @@ def _heading(world: World, env: int) -> str:
     return f"Episode {frame.episode[env]}, step {frame.cycles[env]}{ending}"
 
 
-def describe_team(problem: Problem, agents: Sequence[str], world: World, env: int) -> str:
+def describe_team(graph: Graph, services: Catalog, agents: Sequence[str], world: World, env: int) -> str:
     lines = [_heading(world, env)]
     for index, agent in enumerate(agents):
         service = world.state.invoked[env, index]
-        line = f"{agent} at {problem.graph.nodes[world.state.node[env, index]]}"
+        line = f"{agent} at {graph.nodes[world.state.node[env, index]]}"
         if service != NONE:
             verb = "failed to call" if world.info.failed[env, index] else "called"
-            line += f": {verb} {problem.services.name(service)} for {world.info.own_reward[env, index]:+.3f}"
+            line += f": {verb} {services.name(service)} for {world.info.own_reward[env, index]:+.3f}"
         lines.append(printable(line))
     return "\n".join(lines)
 
 
-def draw_team(problem: Problem, agents: Sequence[str], world: World, env: int, figure: "Figure") -> None:
-    graph, axes = problem.graph, figure.add_subplot()
+def draw_team(graph: Graph, agents: Sequence[str], world: World, env: int, figure: "Figure") -> None:
+    axes = figure.add_subplot()
     walked = graph.edges[world.state.walked[env, : len(graph.edges)] != NONE]
     at = _draw_graph(graph, axes, walked, _heading(world, env))
     smallest = 380 if len(at) <= MAX_LABELLED_NODES else 90

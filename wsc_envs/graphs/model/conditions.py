@@ -1,15 +1,73 @@
 """What a scenario does to a service at one moment. The rules and the solver both ask these kernels."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from servicezoo_core.jit import kernel
 from servicezoo_core.streams import below, keyed, uniform, unit
-from wsc_envs.graphs.tables import QOS, Conditions, Tables
+from wsc_envs.graphs.model.tables import QOS, Tables
+from wsc_envs.graphs.scenario import MASK_PERIODS, Scenario
 
 # Each service has fixed random traits, read from its key at these counters. Its n-th shift reads _SHIFT + n.
 _FLUCTUATED, _TURN, _PARTNER, _PHASE, _COLUMN, _SHIFT = range(6)
+
+
+class Conditions(NamedTuple):
+    """A `Scenario` for compiled code. An attribute index of -1 or an empty array means off."""
+
+    alters_qos: bool
+    seed: int
+    period: int
+    mask_periods: int
+    noise: float
+    drift: float
+    drift_period: int
+    shifts: float
+    congestion: float
+    failure_attribute: int
+    fully_available: float
+    failure_reward: float
+    fluctuates_at: np.ndarray  # [service] episode
+    replay_attribute: int
+    replay_values: np.ndarray  # [measurement], grouped by slice and column
+    replay_start: np.ndarray  # [group + 1]
+    replay_mean: np.ndarray  # [slice, column]
+
+
+def build_conditions(
+    scenario: Scenario,
+    attributes: tuple[str, ...],
+    first: np.ndarray,
+    lowest: float,
+    fully_available: float,
+    replayed_times: np.ndarray,
+) -> Conditions:
+    """`first` is `Graph.first`, and `lowest` the lowest reward."""
+    replay, start, mean = scenario.replay, np.empty(0, np.int64), np.empty((0, 0))
+    if replay is not None:
+        start = np.array(replay.start, np.int64)
+        mean = (np.add.reduceat(replayed_times, start[:-1]) / np.diff(start)).reshape(replay.n_slices, -1)
+    return Conditions(
+        alters_qos=scenario.replaces_qos or bool(scenario.noise or scenario.congestion),
+        seed=scenario.seed or 0,
+        period=scenario.period,
+        mask_periods=MASK_PERIODS if scenario.changes_masks else 1,
+        noise=scenario.noise,
+        drift=scenario.drift,
+        drift_period=scenario.drift_period,
+        shifts=scenario.shifts,
+        congestion=scenario.congestion,
+        failure_attribute=attributes.index("availability") if scenario.failures else -1,
+        fully_available=fully_available,
+        failure_reward=lowest - scenario.penalty,
+        fluctuates_at=scenario.fluctuation_times(first),
+        replay_attribute=-1 if replay is None else attributes.index("response_time"),
+        replay_values=replayed_times,
+        replay_start=start,
+        replay_mean=mean,
+    )
 
 
 @kernel
@@ -95,6 +153,12 @@ def success_chance(tables: Tables, conditions: Conditions, problem: int, service
 
 
 @kernel
+def failure_reward(tables: Tables, conditions: Conditions, problem: int) -> float:
+    """The penalty below this problem's lowest reward. A pool has its first problem's conditions."""
+    return conditions.failure_reward + (tables.lowest[problem] - tables.lowest[0])
+
+
+@kernel
 def reward_of(tables: Tables, problem: int, qos: np.ndarray) -> float:
     """Eq. 3, less the problem's shift."""
     reward = -tables.shift[problem]
@@ -110,9 +174,20 @@ def crowded(value: float, worst: float, congestion: float, load: int) -> float:
 
 
 @kernel
+def congest(tables: Tables, conditions: Conditions, problem: int, load: int, qos: np.ndarray) -> None:
+    """Turn the QoS of a lone call into that of one among `load`."""
+    for attribute in range(len(qos)):
+        slope = tables.slope[problem, attribute]
+        if conditions.congestion and slope:
+            worst = tables.low[problem, attribute] if slope > 0 else tables.high[problem, attribute]
+            qos[attribute] = crowded(qos[attribute], worst, conditions.congestion, load)
+
+
+@kernel
 def observe_call(
     tables: Tables,
     conditions: Conditions,
+    problem: int,
     service: int,
     episode: int,
     load: int,
@@ -120,10 +195,10 @@ def observe_call(
     env: int,
     qos: np.ndarray,
 ) -> float:
-    """Write the QoS that one call observes, and return its reward. Scenarios have one problem: 0."""
-    expected_qos(tables, conditions, 0, service, episode, qos)
+    """Write the QoS that one call observes, and return its reward."""
+    expected_qos(tables, conditions, problem, service, episode, qos)
     for attribute in range(len(qos)):
-        value, low, high = qos[attribute], tables.low[0, attribute], tables.high[0, attribute]
+        value, low, high = qos[attribute], tables.low[problem, attribute], tables.high[problem, attribute]
         if attribute == conditions.replay_attribute:
             row, _, weight = _sources(tables, conditions, service, episode)
             group = _replayed_group(conditions, row, episode)
@@ -134,9 +209,6 @@ def observe_call(
             # Narrowed near the ends of the scale, since clipping would move the mean.
             reach = min(conditions.noise * (high - low), value - low, high - value)
             value += reach * (2.0 * uniform(streams, env) - 1.0)
-        if conditions.congestion and tables.slope[0, attribute]:
-            value = crowded(
-                value, low if tables.slope[0, attribute] > 0 else high, conditions.congestion, load
-            )
         qos[attribute] = value
-    return reward_of(tables, 0, qos)
+    congest(tables, conditions, problem, load, qos)
+    return reward_of(tables, problem, qos)

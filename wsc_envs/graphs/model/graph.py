@@ -1,12 +1,43 @@
 """The shape of a problem: state nodes, their services, and where each service leads."""
 
+import dataclasses
+import functools
 import graphlib
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from servicezoo_core.checks import number
+from wsc_envs.catalogs import Catalog, attribute_name
+
 MAX_NODES = 100_000
 MAX_SERVICES = 20_000_000
+CYCLES_PER_STEP = 50  # the default step limit, for each service on the longest path
+
+
+@dataclasses.dataclass(frozen=True)
+class Service:
+    """One candidate, for `Problem.from_services`.
+
+    Attributes:
+        name: What compositions call it.
+        node: The node at which it can be called.
+        to: The node to which it leads, or `{node: probability}`.
+        qos: Its value of each attribute.
+        real: False for one that a copula drew.
+
+    Examples:
+        >>> Service("card", "order", {"ship": 0.9, "check": 0.1}, {"response_time": 100, "cost": 3}).node
+        'order'
+    """
+
+    name: str
+    node: str
+    to: str | Mapping[str, float]
+    qos: Mapping[str, float]
+    real: bool = True
 
 
 class Graph:
@@ -106,13 +137,12 @@ class Graph:
     def lengths_differ(self) -> bool:
         return int(self.depths[self.terminals].min()) != self.longest
 
-    @property
-    def is_deterministic(self) -> bool:
-        return all(len(distribution) == 1 for distribution in self.routes)
-
     def likeliest_target(self, service: int) -> int:
         distribution = self.routes[self.route[service]]
         return max(distribution, key=distribution.__getitem__)
+
+    def __repr__(self) -> str:
+        return f"Graph({len(self.nodes):,} nodes, {len(self.edges):,} edges, {len(self.route):,} services)"
 
 
 def check_size(n_nodes: int, n_services: int) -> None:
@@ -121,3 +151,62 @@ def check_size(n_nodes: int, n_services: int) -> None:
             f"{n_nodes:,} nodes with {n_services:,} services in all is past the limit of "
             f"{MAX_NODES:,} nodes and {MAX_SERVICES:,} services"
         )
+
+
+def _distribution(service: Service, index: Mapping[str, int]) -> tuple[tuple[int, float], ...]:
+    targets = service.to if isinstance(service.to, Mapping) else {service.to: 1.0}
+    for target, chance in targets.items():
+        if target not in index:
+            raise ValueError(
+                f"{service.name!r} leads to {target!r}, which has no services and is not terminal"
+            )
+        number(f"the probability that {service.name!r} leads to {target!r}", chance, 0, 1)
+    total = math.fsum(targets.values())
+    if abs(total - 1) > 1e-6:
+        raise ValueError(f"the probabilities of {service.name!r} add up to {total:g}, not 1")
+    total = 1.0 if abs(total - 1) < 1e-14 else total  # so that saving and loading changes no digit
+    return tuple(sorted((index[target], chance / total) for target, chance in targets.items() if chance))
+
+
+def _catalog(services: Sequence[Service], units: Mapping[str, Any] | None) -> Catalog:
+    normal = functools.cache(attribute_name)
+    columns: dict[str, list[float]] = {normal(name): [] for name in services[0].qos}
+    for service in services:
+        qos = {normal(name): value for name, value in service.qos.items()}
+        if qos.keys() != columns.keys() or len(qos) < len(service.qos):
+            raise ValueError(
+                f"{service.name!r} has {list(service.qos)}, but each service needs {list(columns)}"
+            )
+        for name, value in qos.items():
+            plain = type(value) is float and math.isfinite(value)
+            columns[name].append(value if plain else number(f"the {name} of {service.name!r}", value))
+    names, real = [service.name for service in services], np.array([service.real for service in services])
+    return Catalog(columns, names=names, units=units, real=real)
+
+
+def laid_out(
+    services: Iterable[Service],
+    initial: str,
+    terminals: Sequence[str],
+    nodes: Sequence[str],
+    units: Mapping[str, Any] | None,
+) -> tuple[Graph, Catalog]:
+    """The graph that these services span, and their QoS in its order."""
+    services = list(services)
+    terminals = [terminals] if isinstance(terminals, str) else list(terminals)
+    if not services or not terminals:
+        raise ValueError("a problem needs at least one service and one terminal node")
+    names = dict.fromkeys([*nodes, initial, *(service.node for service in services), *terminals])
+    check_size(len(names), len(services))
+    index = {name: position for position, name in enumerate(names)}
+    services.sort(key=lambda service: index[service.node])
+    counts = np.bincount([index[service.node] for service in services], minlength=len(index))
+    ends = set(terminals)
+    for name, count in zip(index, counts, strict=True):
+        if (name in ends) == bool(count):
+            fault = "is terminal but has services" if count else "has no services but is not terminal"
+            raise ValueError(f"the node {name!r} {fault}")
+    routes: dict[tuple[tuple[int, float], ...], int] = {}
+    route = [routes.setdefault(_distribution(service, index), len(routes)) for service in services]
+    graph = Graph(list(map(str, index)), index[initial], counts, list(map(dict, routes)), np.array(route))
+    return graph, _catalog(services, units)
