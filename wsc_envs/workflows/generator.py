@@ -23,6 +23,14 @@ def random_workflow(
     Args:
         tasks: their number, or their names.
         patterns: any of `PATTERNS`. `["sequence"]` gives a plain chain.
+        seed: the same seed gives the same workflow.
+
+    Returns:
+        The workflow, with every probability and count stated.
+
+    Examples:
+        >>> random_workflow(12, patterns=["parallel", "dag"], seed=1)
+        Workflow('random workflow', 12 tasks)
     """
     if isinstance(tasks, str) or not isinstance(tasks, Iterable):
         tasks = [f"t{n}" for n in range(1, whole("n_tasks", tasks, 1, MAX_TASKS) + 1)]

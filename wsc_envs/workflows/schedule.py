@@ -4,7 +4,7 @@ import collections
 
 import numpy as np
 
-from wsc_envs.workflows.blocks import Block, Choice, Dag, Parallel, Task
+from wsc_envs.workflows.blocks import Block, Chart, Dag, Task
 from wsc_envs.workflows.workflow import Workflow
 
 
@@ -23,7 +23,10 @@ def positions(workflow: Workflow, n_agents: int) -> np.ndarray:
             return start + 1
         if isinstance(block, Dag):
             stages = [[block.parts[part] for part in layer] for layer in block.layers()]
-        elif isinstance(block, Parallel | Choice):
+        elif isinstance(block, Chart):  # gateways and ends need no agent
+            working = [any(part.task_names()) for part in block.parts]
+            stages = [[block.parts[part] for part in layer if working[part]] for layer in block.layers()]
+        elif block.side_by_side:
             stages = [list(block.parts)]
         else:
             stages = [[part] for part in block.parts]

@@ -8,7 +8,7 @@ from matplotlib.patches import Rectangle
 
 from servicezoo_core.io.display import new_figure, plot_text, printable
 from wsc_envs.workflows.blocks import Block
-from wsc_envs.workflows.blocks.layout import GAP, TASK_HEIGHT, TASK_WIDTH, Layout, Point
+from wsc_envs.workflows.blocks.layout import BACK, GAP, STOP, TASK_HEIGHT, TASK_WIDTH, Layout, Point
 
 _INK, _UNBOUND, _BOUND, _CURRENT = "#44505c", "#f2f4f6", "#cfe6f7", "#ffd98a"
 _CAPTION_INCHES = 0.2
@@ -20,7 +20,7 @@ def workflow_figure(
     root: Block, services: Mapping[str, str] | None = None, captions: Sequence[str] = ()
 ) -> Figure:
     """A figure sized to the workflow."""
-    layout = Layout(getattr(root, "root", root))
+    layout = Layout(root)
     width, height = 0.8 * layout.width + 0.8, 0.8 * layout.height + 0.4
     shrink = min(1, 30 / max(width, height))
     figure = new_figure(max(width * shrink, 5), max(height * shrink, 1) + _CAPTION_INCHES * len(captions))
@@ -41,7 +41,7 @@ def draw_workflow(
     agents: Mapping[str, str] | None = None,
 ) -> None:
     """Draw each task with its service, or the agent that is about to bind it, above lines of text."""
-    layout, agents = Layout(getattr(root, "root", root)), agents or {}
+    layout, agents = Layout(root), agents or {}
     figure.set_layout_engine("none")
     inches_wide, inches_high = figure.get_size_inches()
     footer = _CAPTION_INCHES * len(captions) / inches_high
@@ -70,14 +70,22 @@ def draw_workflow(
             Rectangle((x, y), wide, high, fill=False, edgecolor=_INK, linestyle="--", linewidth=0.8)
         )
         write((x + 0.05, y + high - 0.03), text, ha="left", va="top")
-    for symbol in "+x":
-        points = [point for point, kind in layout.gateways if kind == symbol]
-        if points:
-            xs, ys = zip(*points, strict=True)
-            axes.scatter(xs, ys, s=1.6 * font**2, marker="D", c="white", edgecolors=_INK, linewidths=0.8)
-            axes.scatter(xs, ys, s=0.6 * font**2, marker=symbol, c=_INK, linewidths=1)
+    for symbol in dict.fromkeys(symbol for _, symbol in layout.marks):
+        xs, ys = zip(*(point for point, kind in layout.marks if kind == symbol), strict=True)
+        if symbol != BACK:
+            shape = "o" if symbol == STOP else "D"
+            axes.scatter(xs, ys, s=1.6 * font**2, marker=shape, c="white", edgecolors=_INK, linewidths=0.8)
+        hollow = {"facecolors": "white", "edgecolors": _INK} if symbol == "o" else {"c": _INK}
+        axes.scatter(
+            xs,
+            ys,
+            s=(0.3 if symbol in (BACK, STOP) else 0.6) * font**2,
+            marker=symbol,
+            linewidths=1,
+            **hollow,
+        )  # type: ignore[arg-type]
     for point, text in layout.labels:
-        write(point, text, va="bottom")
+        write(point, _short(text), va="bottom")
     if captions:
         figure.text(
             0.02, 0.02, "\n".join(plot_text(printable(line)) for line in captions), fontsize=9, va="bottom"

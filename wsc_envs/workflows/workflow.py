@@ -2,17 +2,17 @@
 
 import collections
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from servicezoo_core.checks import choice, number
 from servicezoo_core.io import files
 from servicezoo_core.io.display import as_png
 from servicezoo_core.io.files import FilePath
 from servicezoo_core.io.schema import validated
-from wsc_envs.workflows.blocks import MAX_TASKS, Block, Choice, Dag, Loop, Task
-from wsc_envs.workflows.blocks.tree import as_block, distinct
+from wsc_envs.workflows.blocks import MAX_TASKS, Block, Chart, Dag, Gateway, Task, Terminate
+from wsc_envs.workflows.blocks.settings import Setting, changed, listed, named
+from wsc_envs.workflows.blocks.tree import as_block
 from wsc_envs.workflows.formats.storage import VERSION, Document, block_as_json, block_from_json
 from wsc_envs.workflows.formats.wfformat import read_wfformat
 
@@ -21,45 +21,57 @@ MAX_EDGES = 5_000_000
 MAX_JSON_BYTES = 128 * 2**20
 
 
-class Setting(NamedTuple):
-    kind: str  # "probability" or "loop"
-    name: str  # what `with_settings` knows it by
-    value: float
-    default: bool  # nobody stated it
-
-
 class Workflow:
-    """A tree of blocks whose tasks have distinct names.
+    """A process model: a tree of blocks whose tasks have distinct names.
+
+    Args:
+        root: a block, or one task's name.
+        name: for titles and files.
+        notes: sentences that whoever reads its results should see.
 
     Attributes:
         tasks: the names, each before those that run after it. Bindings follow this order.
         runs: how often each task runs, in expectation.
+        exact: False where what runs depends on timing, so that runs and QoS are bounds on the worse side.
+        notes: those given, and the reason wherever it is not exact.
+
+    Examples:
+        >>> from wsc_envs.workflows import Choice, Loop, Sequence
+        >>> trip = Workflow(Sequence(Loop("quote", 3), Choice("flight", "train")))
+        >>> trip.tasks, trip.runs
+        (('quote', 'flight', 'train'), [3.0, 0.5, 0.5])
     """
 
     def __init__(self, root: Block | str, name: str = "workflow", *, notes: Iterable[str] = ()) -> None:
-        root, self.name, self.notes = as_block(root), str(name), tuple(notes)
+        root, self.name = as_block(root), str(name)
         self.tasks = tuple(root.task_names())
         if not 1 <= len(self.tasks) <= MAX_TASKS:
             raise ValueError(f"a workflow needs 1 to {MAX_TASKS:,} tasks, not {len(self.tasks):,}")
         task, uses = collections.Counter(self.tasks).most_common(1)[0]
         if uses > 1:
             raise ValueError(f"the task {task!r} appears {uses} times; rename it, or repeat it with a Loop")
-        self.root = _named(root)
+        self.root, self.stated_notes = (
+            named(root),
+            (notes,) if isinstance(notes, str) else tuple(map(str, notes)),
+        )
+        caveats: dict[str, None] = {}
+        for block in self.root.walk():
+            if isinstance(block, Chart):
+                caveats |= dict.fromkeys(block.caveats)
+            elif node := next((part for part in block.parts if isinstance(part, Gateway | Terminate)), None):
+                raise ValueError(f"{node!r:.80} must be a part of a Chart, not of a {type(block).__name__}")
+        self.exact, self.notes = not caveats, (*self.stated_notes, *caveats)
         self.index = {task: place for place, task in enumerate(self.tasks)}
         self.runs = [0.0] * len(self.tasks)
-        self._count_runs(self.root, 1.0, 1)
+        self._count_runs(self.root, 1.0, 1.0)
 
-    def _count_runs(self, block: Block, expected: float, most: int) -> None:
+    def _count_runs(self, block: Block, expected: float, most: float) -> None:
         if most > MAX_RUNS:
             raise ValueError(f"nested loops run a task more than the limit of {MAX_RUNS:g} times")
         if isinstance(block, Task):
-            self.runs[self.index[block.name]] = expected
-        elif isinstance(block, Choice):
-            for part, chance in block.repeats():
-                self._count_runs(part, expected * chance, most)
-        else:
-            for part, times in block.repeats() if isinstance(block, Loop) else [(p, 1) for p in block.parts]:
-                self._count_runs(part, expected * times, most * times)
+            self.runs[self.index[block.name]] += expected
+        for part, times in block.repeats():
+            self._count_runs(part, expected * times, most * max(times, 1))
 
     def transfers(self) -> dict[tuple[str, str], float | None]:
         """The precedence graph: each pair of tasks of which the second may directly follow the first.
@@ -96,59 +108,45 @@ class Workflow:
         return {(self.tasks[a], self.tasks[b]): data.get((a, b)) for a, b in sorted(pairs)}
 
     def settings(self) -> list[Setting]:
-        """Every branch probability and loop count, and whether it is a default."""
-        rows = []
-        for block in self.root.walk():
-            if isinstance(block, Choice):
-                implied = block.stated.count(None) == 1
-                for label, chance, stated in zip(
-                    block.labels, block.probabilities, block.stated, strict=True
-                ):
-                    rows.append(
-                        Setting(
-                            "probability", f"{block.name}/{label}", chance, stated is None and not implied
-                        )
-                    )
-            elif isinstance(block, Loop):
-                rows.append(Setting("loop", str(block.name), block.count, block.stated is None))
-        return rows
+        """Every branch probability, loop count and loop's most.
+
+        Returns:
+            A row for each, with its kind, name and value, and whether that is an assumed default.
+
+        Examples:
+            >>> from wsc_envs.workflows import Loop
+            >>> Workflow(Loop("poll", name="polling")).settings()
+            [Setting(kind='loop', name='polling', value=2, default=True)]
+        """
+        return list(listed(self.root))
 
     def with_settings(
         self, probabilities: Mapping[str, float] | None = None, loops: Mapping[str, int] | None = None
     ) -> "Workflow":
-        """A copy with other probabilities and counts, by the names that `settings` shows.
+        """A copy with other numbers, by the names that `settings` shows.
 
-        A branch may be named without its choice where that is unambiguous. The other branches of
-        its choice share what is left, in their former proportions.
+        Args:
+            probabilities: by branch, which may be named without its choice where that is unambiguous.
+                The other branches of an exclusive choice share what is left, in their former proportions.
+            loops: each loop's count, or its most if it repeats by chance.
+
+        Returns:
+            The new workflow.
+
+        Examples:
+            >>> from wsc_envs.workflows import Choice
+            >>> Workflow(Choice("flight", "train")).with_settings({"train": 0.75}).runs
+            [0.25, 0.75]
         """
-        chances, counts = self._resolved("probability", probabilities), self._resolved("loop", loops)
-
-        def change(block: Block) -> Block:
-            if isinstance(block, Loop) and block.name in counts:
-                between = block.parts[1] if len(block.parts) > 1 else None
-                return Loop(block.parts[0], counts[block.name], between=between, name=block.name)
-            return _reweighted(block, chances) if isinstance(block, Choice) else block
-
-        return Workflow(_rebuilt(self.root, change), self.name, notes=self.notes)
-
-    def _resolved(self, kind: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
-        what = "branch" if kind == "probability" else kind
-        names, result = [row.name for row in self.settings() if row.kind == kind], {}
-        for text, value in (given or {}).items():
-            if not names:
-                raise ValueError(f"cannot set {text!r}: the workflow has no {what}")
-            key = " ".join(str(text).split()).casefold()
-            found = [name for name in names if f"/{name.casefold()}".endswith(f"/{key}")]
-            if len(found) > 1 and text not in names:
-                raise ValueError(f"{text!r} could be any of {', '.join(found[:10])}; give the whole name")
-            name = found[0] if len(found) == 1 else choice(what, text, names)
-            if name in result:
-                raise ValueError(f"the {what} {name!r} is set twice")
-            result[name] = value
-        return result
+        return Workflow(changed(self.root, probabilities, loops), self.name, notes=self.stated_notes)
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
-        """Write the JSON file that `load_workflow` reads."""
+        """Write the JSON file that `load_workflow` reads; see there for an example.
+
+        Args:
+            path: a name that ends in .json.
+            overwrite: replace a file that exists.
+        """
         if Path(path).suffix.lower() != ".json":
             raise ValueError(f"{path}: a workflow is saved as JSON, so end the name in .json")
         document = {"format": "servicezoo.workflow", "version": VERSION, **workflow_as_json(self)}
@@ -163,24 +161,39 @@ class Workflow:
         return as_png(workflow_figure(self.root))
 
 
-def load_workflow(path: FilePath, *, process: str | None = None) -> Workflow:
-    """Read BPMN 2.0 (.bpmn, .bpmn2 or .xml), or JSON in WfFormat 1.5 or our own format.
+def load_workflow(
+    path: FilePath, *, process: str | None = None, simulation: FilePath | None = None
+) -> Workflow:
+    """Read BPMN 2.0, WfFormat 1.5 or 1.6, or our own JSON.
 
     Args:
-        process: the id or name of the one to read, where a BPMN file has several.
+        path: a .bpmn, .bpmn2, .xml or .json file.
+        process: where several pools of a BPMN file hold tasks, a pool's name, or a process's name or id.
+        simulation: for a BPMN file, the JSON file of Prosimos that holds its branch probabilities.
+
+    Returns:
+        The workflow. Its `settings()` mark each number that had to be assumed, and its `notes` the rest.
+
+    Examples:
+        >>> import tempfile
+        >>> from wsc_envs.workflows import Sequence
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     Workflow(Sequence("pay", "ship"), "shop").save(f"{folder}/shop.json")
+        ...     load_workflow(f"{folder}/shop.json")
+        Workflow('shop', 2 tasks)
     """
     name, suffix = Path(path).stem, Path(path).suffix.lower()
     if suffix in (".bpmn", ".bpmn2", ".xml"):
-        from wsc_envs.workflows.formats.bpmn import MAX_XML_BYTES, read_bpmn
+        from wsc_envs.workflows.formats.bpmn import read_bpmn
 
-        data = files.read_bytes(path, MAX_XML_BYTES)
+        root, notes = read_bpmn(path, process, simulation)
         with files.blaming(path):
-            return Workflow(read_bpmn(data, process), name)
+            return Workflow(root, name, notes=notes)
     if suffix != ".json":
         Path(path).stat()  # a missing file is the likelier mistake
         raise ValueError(f"{path}: a workflow file's name ends in .bpmn, .bpmn2, .xml or .json")
-    if process is not None:
-        raise ValueError(f"{path}: only BPMN files have processes to choose from")
+    if process is not None or simulation is not None:
+        raise ValueError(f"{path}: only BPMN files have processes to choose from, or a simulation file")
     document = files.read_json(path, MAX_JSON_BYTES)
     if isinstance(document, dict) and "schemaVersion" in document:
         with files.blaming(path):
@@ -193,45 +206,14 @@ def load_workflow(path: FilePath, *, process: str | None = None) -> Workflow:
 
 def workflow_as_json(workflow: Workflow) -> dict[str, Any]:
     """The keys "name", "notes" and "workflow", which every file of ours that holds a workflow has."""
-    return {"name": workflow.name, "notes": list(workflow.notes), "workflow": block_as_json(workflow.root)}
+    return {
+        "name": workflow.name,
+        "notes": list(workflow.stated_notes),
+        "workflow": block_as_json(workflow.root),
+    }
 
 
 def workflow_from_json(content: Mapping[str, Any]) -> Workflow:
     """The reverse of `workflow_as_json`, with every value checked. Only "workflow" is required."""
     document = validated(Document, content)
     return Workflow(block_from_json(document.workflow), document.name, notes=document.notes)
-
-
-def _rebuilt(block: Block, change: Callable[[Block], Block]) -> Block:
-    """The tree with `change` applied to each block, in the order of `walk`."""
-    block = change(block)
-    return block._with(parts=tuple(_rebuilt(part, change) for part in block.parts)) if block.parts else block
-
-
-def _named(root: Block) -> Block:
-    """The tree with a name of its own on each choice and loop."""
-
-    def names(kind: type[Choice] | type[Loop]) -> Iterable[str]:
-        blocks: list[Any] = [block for block in root.walk() if isinstance(block, kind)]
-        return distinct(block.name or f"{kind.__name__.lower()} {n}" for n, block in enumerate(blocks, 1))
-
-    fresh: dict[type, Any] = {Choice: iter(names(Choice)), Loop: iter(names(Loop))}
-    return _rebuilt(root, lambda b: b._with(name=next(fresh[type(b)])) if type(b) in fresh else b)
-
-
-def _reweighted(block: Choice, chances: Mapping[str, float]) -> Choice:
-    names = [f"{block.name}/{label}" for label in block.labels]
-    given = {
-        place: number(f"the probability of {name}", chances[name], 0, 1)
-        for place, name in enumerate(names)
-        if name in chances
-    }
-    if not given:
-        return block
-    others = [place for place in range(len(names)) if place not in given]
-    former = sum(block.probabilities[place] for place in others)
-    if former and any(block.stated[place] is not None for place in others):
-        left = max(1 - sum(given.values()), 0.0)
-        given |= {place: left * block.probabilities[place] / former for place in others}
-    stated = [given.get(place) for place in range(len(names))]
-    return Choice(*block.parts, probabilities=stated, labels=block.labels, name=block.name)

@@ -56,7 +56,7 @@ def test_each_kind_by_hand():
     found = one_each(
         root, sla, response_time=[10, 20, 50, 40], cost=[1, 2, 3, 8], availability=[90, 100, 50, 81]
     )
-    assert found.qos == pytest.approx({"response_time": 90, "cost": 10, "availability": 36.45 * 0.81**0.25})
+    assert found.qos == pytest.approx({"response_time": 90, "cost": 10, "availability": 36.45 * 0.9525})
     assert [check.value for check in found.checks] == pytest.approx([120, 90, 16, 36.45 * 0.81])
     assert [check.kept for check in found.checks] == [False, True, True, False]
 

@@ -3,18 +3,21 @@
 A `Formula` in expectation gives the mean logarithm, which is the geometric mean and never above this.
 """
 
+import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wsc_envs.workflows.aggregation.formula import Sum, add, total
-from wsc_envs.workflows.blocks import Block, Choice, Task
+from wsc_envs.workflows.blocks import Block, Chart, Choice, Task
+from wsc_envs.workflows.blocks.chain import Algebra, Chain
 from wsc_envs.workflows.workflow import Workflow
 
 # Pairs of (probability, sum), whose burden z has exp(-z) = the sum of probability x exp(-sum).
 # The mixture of a loop holds its own atom, with weight 1, in the member that goes round again.
 Mixture = tuple[tuple[float, Sum], ...]
+_LONGEST_COPY = 8  # a longer sum becomes one atom, so that the paths after it do not each copy it
 
 
 class Chance(NamedTuple):
@@ -53,6 +56,7 @@ class _Rules:
     def __init__(self, workflow: Workflow) -> None:
         self.index = workflow.index
         self.mixtures: list[Mixture] = []
+        self.burden = functools.cache(self._burden)  # a block recurs in each of a chart's episodes
 
     def _next_atom(self) -> Sum:
         return ((len(self.index) + len(self.mixtures), 1.0),)
@@ -66,7 +70,18 @@ class _Rules:
         members = [(chance, term) for term, chance in options]
         return self._mixture(*members) if len({term for _, term in members}) > 1 else members[0][1]
 
-    def burden(self, block: Block) -> Sum:
+    def then(self, first: Sum, second: Sum) -> Sum:
+        if second and len(first) > _LONGEST_COPY:
+            first = self._mixture((1.0, first))
+        return add([(first, 1), (second, 1)])
+
+    def repeated(self, lap: Sum, again: float, _: int) -> Sum:
+        return self._mixture((1 - again, ()), (again, lap + self._next_atom())) if lap else ()
+
+    def _burden(self, block: Block) -> Sum:
+        if isinstance(block, Chart | Chain):
+            chain = block.chain if isinstance(block, Chart) else block
+            return chain.reduced(self.burden, Algebra((), self.then, self.either, self.repeated))
         if isinstance(block, Task):
             return ((self.index[block.name], 1.0),)
         if isinstance(block, Choice):

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from servicezoo_core.jit import record
 from wsc_envs.workflows.aggregation.formula import Formula, Sum, total
 
 # registers[target] += weight * (the chosen service's burden in `column`, less its task's lowest)
-ADD = np.dtype([("target", "u4"), ("column", "u4"), ("weight", "f8")])
+ADD = record(target="u4", column="u4", weight="f8")
 # registers[peak] rises to the larger of two sources; registers[target] += weight * the rise
-RAISE = np.dtype([("source", "u4"), ("other", "u4"), ("peak", "u4"), ("target", "u4"), ("weight", "f8")])
+RAISE = record(source="u4", other="u4", peak="u4", target="u4", weight="f8")
 _LONGEST_LIST = 64  # a task with more updates than this shares the full list, which bounds memory
 
 

@@ -17,7 +17,7 @@ DEFAULT_COUNT = 2
 _ROUNDING = 1e-6
 
 
-def _checked_name(what: str, name: Any) -> str:
+def checked_name(what: str, name: Any) -> str:
     if not isinstance(name, str) or not name.strip() or len(name) > MAX_NAME_LENGTH:
         raise ValueError(f"{what} needs a name of 1 to {MAX_NAME_LENGTH:,} characters, not {name!r:.60}")
     return " ".join(name.split())
@@ -26,11 +26,13 @@ def _checked_name(what: str, name: Any) -> str:
 class Block:
     """A task, or a pattern over other blocks. It never changes once made."""
 
+    name: str | None = None
     side_by_side = False  # no part follows another
+    levels_used = 1  # of `MAX_DEPTH`
 
     def __init__(self, parts: Iterable["Block | str"] = ()) -> None:
         self.parts: tuple[Block, ...] = tuple(map(as_block, parts))
-        self.depth: int = max((part.depth + 1 for part in self.parts), default=0)
+        self.depth: int = max((part.depth + self.levels_used for part in self.parts), default=0)
         self.size: int = 1 + sum(part.size for part in self.parts)
         if self.depth > MAX_DEPTH:
             raise ValueError(f"the workflow is nested past the limit of {MAX_DEPTH} levels")
@@ -50,7 +52,7 @@ class Block:
             () if self.side_by_side or not place else (place - 1,) for place in range(len(self.parts))
         )
 
-    @property
+    @functools.cached_property
     def last(self) -> list[int]:
         """The positions of the parts with which the block can end."""
         return sorted(set(range(len(self.parts))).difference(*self.parents))
@@ -81,25 +83,51 @@ def as_block(part: Any) -> Block:
 
 
 class Task(Block):
-    """One step, to which one service is bound."""
+    """One step, to which one service is bound. A string will do in its place.
+
+    Args:
+        name: unique in its workflow.
+
+    Examples:
+        >>> Task("pay")
+        'pay'
+    """
+
+    name: str
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.name = _checked_name("a task", name)
+        self.name = checked_name("a task", name)
 
     def __repr__(self) -> str:
         return repr(self.name)
 
 
 class Sequence(Block):
-    """Its parts run one after another. With no parts, nothing runs."""
+    """Its parts run one after another.
+
+    Args:
+        parts: tasks or blocks. With none, nothing runs.
+
+    Examples:
+        >>> Sequence("order", Sequence("pay", "ship"))
+        Sequence('order', Sequence('pay', 'ship'))
+    """
 
     def __init__(self, *parts: Block | str) -> None:
         super().__init__(parts)
 
 
 class Parallel(Block):
-    """All its parts run, side by side, and it ends with the slowest."""
+    """All its parts run, side by side, and it ends with the slowest.
+
+    Args:
+        parts: tasks or blocks.
+
+    Examples:
+        >>> Parallel("flight", "hotel")
+        Parallel('flight', 'hotel')
+    """
 
     side_by_side = True
 
@@ -107,12 +135,27 @@ class Parallel(Block):
         super().__init__(parts)
 
 
+def shares(what: str, stated: tuple[float | None, ...]) -> tuple[float, ...]:
+    """The probabilities of exclusive branches. Those not stated share equally what the others leave."""
+    total, n_open = sum(value or 0.0 for value in stated), stated.count(None)
+    if total > 1 + _ROUNDING or (total < 1 - _ROUNDING and not n_open):
+        raise ValueError(f"the probabilities of {what} add up to {total:.7g}, not 1")
+    left = 1 - total if total < 1 - _ROUNDING else 0.0
+    return tuple((left / n_open if value is None else value) / (total + left) for value in stated)
+
+
 class Choice(Block):
     """One part runs, drawn by chance each time: the composer does not pick it, and binds them all.
 
     Args:
+        parts: the branches, each a task or a block.
         probabilities: one for each part. Those left as None share equally what the others leave.
         labels: the branches' names; by default each one's first task, or "skip".
+        name: what settings call it.
+
+    Examples:
+        >>> Choice("post", "courier", "drone", probabilities=[0.5, None, None]).probabilities
+        (0.5, 0.25, 0.25)
     """
 
     side_by_side = True
@@ -125,7 +168,7 @@ class Choice(Block):
         name: str | None = None,
     ) -> None:
         super().__init__(parts)
-        self.name = None if name is None else _checked_name("a choice", name)
+        self.name = None if name is None else checked_name("a choice", name)
         what = f"the choice {self.name!r}" if self.name else "a choice"
         if not parts:
             raise ValueError(f"{what} has no branch")
@@ -134,16 +177,10 @@ class Choice(Block):
             for value in self._one_each(what, "probabilities", probabilities)
         )
         self.labels = distinct(
-            next(part.task_names(), "skip") if label is None else _checked_name("a branch", label)
+            next(part.task_names(), "skip") if label is None else checked_name("a branch", label)
             for part, label in zip(self.parts, self._one_each(what, "labels", labels), strict=True)
         )
-        total, n_open = sum(value or 0.0 for value in self.stated), self.stated.count(None)
-        if total > 1 + _ROUNDING or (total < 1 - _ROUNDING and not n_open):
-            raise ValueError(f"the probabilities of {what} add up to {total:.7g}, not 1")
-        left = 1 - total if total < 1 - _ROUNDING else 0.0
-        self.probabilities = tuple(
-            (left / n_open if value is None else value) / (total + left) for value in self.stated
-        )
+        self.probabilities = shares(what, self.stated)
 
     def _one_each(self, what: str, field: str, values: Any) -> list[Any]:
         if values is None:
@@ -158,7 +195,18 @@ class Choice(Block):
 
 
 class Loop(Block):
-    """`body` runs `count` times (by default 2), and `between`, if given, between each two runs."""
+    """A body that runs a fixed number of times. For a loop by chance, see `Chart`.
+
+    Args:
+        body: a task or a block. A task keeps its service in every run.
+        count: the number of runs; by default 2.
+        between: what runs between each two runs of the body.
+        name: what settings call it.
+
+    Examples:
+        >>> Loop("poll", 3, between="wait").repeats()
+        [('poll', 3), ('wait', 2)]
+    """
 
     def __init__(
         self,
@@ -169,38 +217,108 @@ class Loop(Block):
         name: str | None = None,
     ) -> None:
         super().__init__([body] if between is None else [body, between])
-        self.name = None if name is None else _checked_name("a loop", name)
+        self.name = None if name is None else checked_name("a loop", name)
+        self.last = [0]
         what = f"the count of the loop {self.name!r}" if self.name else "the count of a loop"
         self.stated = None if count is None else whole(what, count, 1, MAX_COUNT)
         self.count = self.stated or DEFAULT_COUNT
 
-    @property
-    def last(self) -> list[int]:
-        return [0]
+    def counted(self, count: int) -> "Loop":
+        """The same with another count."""
+        return Loop(self.parts[0], count, between=self.parts[1] if self.parts[1:] else None, name=self.name)
 
     def repeats(self) -> list[tuple[Block, float]]:
         return [(part, self.count - place) for place, part in enumerate(self.parts) if self.count > place]
 
 
-class Dag(Block):
+class Instances(Loop):
+    """Several instances of a body that run side by side, each drawing its own choices.
+
+    Args:
+        body: a task or a block. A task has the same service in every instance.
+        count: the number of instances; by default 2.
+        name: what settings call it.
+
+    Examples:
+        >>> Instances("quote", 5).repeats()
+        [('quote', 5)]
+    """
+
+    def __init__(self, body: Block | str, count: int | None = None, *, name: str | None = None) -> None:
+        super().__init__(body, count, name=name)
+
+    def counted(self, count: int) -> "Instances":
+        return Instances(self.parts[0], count, name=self.name)
+
+
+class Graph(Block):
+    """Parts joined by arrows. They are kept in order of the longest chain before each, its level."""
+
+    def __init__(self, parts: Iterable[Block | str]) -> None:
+        super().__init__(parts)
+        self._places: dict[str | None, list[int]] = {}
+        for place, part in enumerate(self.parts):
+            self._places.setdefault(part.name, []).append(place)
+
+    def _place(self, end: Any) -> int:
+        """The position, among the parts as given, of an arrow's end."""
+        if not isinstance(end, str):
+            return whole("the position at an edge's end", end, 0, len(self.parts) - 1)
+        places = self._places.get(" ".join(end.split()), [])
+        places = [place for place in places if isinstance(self.parts[place], Task)] or places
+        if len(places) != 1:
+            fault = "names several parts; give a position" if places else "is not among the parts"
+            raise ValueError(f"an edge refers to {end!r:.80}, which {fault}")
+        return places[0]
+
+    def _arrange(self, before: list[set[int]]) -> dict[int, int]:
+        """Sort the parts, given those before each, and return where each has gone."""
+        level: dict[int, int] = {}
+        try:
+            for place in graphlib.TopologicalSorter(dict(enumerate(before))).static_order():
+                level[place] = max((level[source] + 1 for source in before[place]), default=0)
+        except graphlib.CycleError as error:
+            cycle = " -> ".join(f"{self.parts[place]!r:.60}" for place in error.args[1][:10])
+            raise ValueError(f"the tasks form a cycle: {cycle}") from None
+        order = sorted(range(len(before)), key=level.__getitem__)
+        moved = {old: new for new, old in enumerate(order)}
+        self.parts = tuple(self.parts[old] for old in order)
+        self.levels = tuple(level[old] for old in order)
+        self.parents = tuple(tuple(sorted(moved[source] for source in before[old])) for old in order)
+        del self._places
+        return moved
+
+    def layers(self) -> list[list[int]]:
+        """The positions of the parts, grouped by level."""
+        layers: list[list[int]] = [[] for _ in set(self.levels)]
+        for place, level in enumerate(self.levels):
+            layers[level].append(place)
+        return layers
+
+
+class Dag(Graph):
     """All its parts run, each once those before it have ended.
 
     Args:
-        edges: pairs (before, after), each end a task's name or a position in `parts`. An edge between
-            two tasks may add the bytes that it carries.
+        parts: tasks or blocks.
+        edges: pairs (before, after), each end a part's name or position. An edge between two tasks may
+            add the bytes that it carries.
+
+    Examples:
+        >>> Dag(["report", "fetch", "index"], [("fetch", "report"), ("index", "report", 2048)])
+        Dag('fetch', 'index', 'report')
     """
 
     def __init__(self, parts: Iterable[Block | str], edges: Iterable[Iterable[Any]] = ()) -> None:
         super().__init__(parts)
-        named = {part.name: place for place, part in enumerate(self.parts) if isinstance(part, Task)}
-        before: dict[int, set[int]] = {place: set() for place in range(len(self.parts))}
-        data = {}
+        before: list[set[int]] = [set() for _ in self.parts]
+        data: dict[tuple[int, int], float] = {}
         for edge in edges:
             if not isinstance(edge, tuple | list) or len(edge) not in (2, 3):
                 raise ValueError(
                     f"an edge is a pair (before, after), or (before, after, bytes), not {edge!r:.60}"
                 )
-            source, target = (self._place(end, named) for end in edge[:2])
+            source, target = map(self._place, edge[:2])
             before[target].add(source)
             if len(edge) == 3 and edge[2] is not None:
                 if not all(isinstance(self.parts[end], Task) for end in (source, target)):
@@ -208,42 +326,24 @@ class Dag(Block):
                 size = number("an edge's bytes", edge[2], 0)
                 if data.setdefault((source, target), size) != size:
                     raise ValueError(f"the edge {edge[:2]!r:.60} is given twice, with different bytes")
-        level: dict[int, int] = {}
-        try:
-            for place in graphlib.TopologicalSorter(before).static_order():
-                level[place] = max((level[source] + 1 for source in before[place]), default=0)
-        except graphlib.CycleError as error:
-            cycle = " -> ".join(f"{self.parts[place]!r:.60}" for place in error.args[1][:10])
-            raise ValueError(f"the tasks form a cycle: {cycle}") from None
-        order = sorted(before, key=level.__getitem__)
-        moved = {old: new for new, old in enumerate(order)}
-        self.parts = tuple(self.parts[old] for old in order)
-        self.levels = tuple(level[old] for old in order)
-        self.parents = tuple(tuple(sorted(moved[source] for source in before[old])) for old in order)
+        moved = self._arrange(before)
         self.data = {(moved[source], moved[target]): size for (source, target), size in data.items()}
 
-    def _place(self, end: Any, named: Mapping[str, int]) -> int:
-        if not isinstance(end, str):
-            return whole("the position at an edge's end", end, 0, len(self.parts) - 1)
-        if (name := " ".join(end.split())) not in named:
-            raise ValueError(f"an edge refers to {end!r}, which is not among the DAG's tasks")
-        return named[name]
 
-    def layers(self) -> list[list[int]]:
-        """The positions of the parts, grouped by the longest chain before them."""
-        layers: list[list[int]] = [[] for _ in set(self.levels)]
-        for place, level in enumerate(self.levels):
-            layers[level].append(place)
-        return layers
+class Names:
+    """Hands out each name once: a repeat gets " (2)", " (3)", ..."""
+
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+
+    def fresh(self, name: str) -> str:
+        candidate = name
+        while candidate in self._uses:
+            self._uses[name] += 1
+            candidate = f"{name} ({self._uses[name]})"
+        self._uses[candidate] = 1
+        return candidate
 
 
 def distinct(names: Iterable[str]) -> tuple[str, ...]:
-    """The names, with " (2)", " (3)", ... after those that repeat."""
-    uses: dict[str, int] = {}
-    for name in names:
-        candidate = name
-        while candidate in uses:
-            uses[name] += 1
-            candidate = f"{name} ({uses[name]})"
-        uses[candidate] = 1
-    return tuple(uses)
+    return tuple(map(Names().fresh, names))

@@ -6,7 +6,20 @@ from typing import Any
 from pydantic import Field
 
 from servicezoo_core.io.schema import Schema, validated
-from wsc_envs.workflows.blocks import Block, Choice, Dag, Loop, Parallel, Sequence, Task
+from wsc_envs.workflows.blocks import (
+    Block,
+    Chart,
+    Choice,
+    Dag,
+    Flow,
+    Gateway,
+    Instances,
+    Loop,
+    Parallel,
+    Sequence,
+    Task,
+    Terminate,
+)
 from wsc_envs.workflows.blocks.tree import MAX_DEPTH
 
 VERSION = 2
@@ -48,12 +61,52 @@ class _Dag(Schema):
     edges: list[list[Any]] = Field(default_factory=list)
 
 
+class _Instances(Schema):
+    instances: Any
+    count: int | None = None
+    name: str | None = None
+
+
+class _Gateway(Schema):
+    gateway: str
+    kind: str = "exclusive"
+
+
+class _Terminate(Schema):
+    terminate: str
+
+
+class _Flow(Schema):
+    source: str | int
+    target: str | int | None
+    probability: float | None = None
+    label: str | None = None
+    default: bool = False
+    on: str | None = None
+
+
+class _Most(Schema):
+    at: str | int
+    rounds: int
+
+
+class _Chart(Schema):
+    chart: list[Any]
+    flows: list[_Flow] = Field(default_factory=list)
+    most: list[_Most] = Field(default_factory=list)
+    name: str | None = None
+
+
 _TABLES: dict[str, type[Schema]] = {
     "sequence": _Sequence,
     "parallel": _Parallel,
     "choice": _Choice,
     "loop": _Loop,
     "dag": _Dag,
+    "instances": _Instances,
+    "chart": _Chart,
+    "gateway": _Gateway,
+    "terminate": _Terminate,
 }
 
 
@@ -73,11 +126,16 @@ def block_from_json(item: Any, depth: int = 0) -> Block:
     kind = kinds[0]
     options = dict(validated(_TABLES[kind], item))
     content = options.pop(kind)
-    if kind == "loop":
+    if kind in ("gateway", "terminate"):
+        return Gateway(content, **options) if kind == "gateway" else Terminate(content)
+    if kind in ("loop", "instances"):
         if options.get("between") is not None:
             options["between"] = block_from_json(options["between"], depth + 1)
-        return Loop(block_from_json(content, depth + 1), **options)
+        return (Loop if kind == "loop" else Instances)(block_from_json(content, depth + 1), **options)
     parts = [block_from_json(part, depth + 1) for part in content]
+    if kind == "chart":
+        flows, most = [Flow(**dict(flow)) for flow in options["flows"]], options["most"]
+        return Chart(parts, flows, most={one.at: one.rounds for one in most}, name=options["name"])
     if kind == "dag":
         return Dag(parts, **options)
     return {"sequence": Sequence, "parallel": Parallel, "choice": Choice}[kind](*parts, **options)
@@ -86,11 +144,29 @@ def block_from_json(item: Any, depth: int = 0) -> Block:
 def block_as_json(block: Block) -> Any:
     if isinstance(block, Task):
         return block.name
+    if isinstance(block, Gateway):
+        return {"gateway": block.name, "kind": block.kind}
+    if isinstance(block, Terminate):
+        return {"terminate": block.name}
     parts = [block_as_json(part) for part in block.parts]
     ends = [part if isinstance(part, str) else place for place, part in enumerate(parts)]
     if isinstance(block, Choice):
         stated, labels = list(block.stated), list(block.labels)
         return {"choice": parts, "probabilities": stated, "labels": labels, "name": block.name}
+    if isinstance(block, Instances):
+        return {"instances": parts[0], "count": block.stated, "name": block.name}
+    if isinstance(block, Chart):
+        flows = [
+            {"source": ends[flow.source], "target": None if flow.target is None else ends[flow.target]}
+            | {
+                key: getattr(flow, key)
+                for key, usual in Flow._field_defaults.items()
+                if getattr(flow, key) is not usual
+            }
+            for flow in block.flows
+        ]
+        most = [{"at": ends[place], "rounds": rounds} for place, rounds in block.stated_most.items()]
+        return {"chart": parts, "flows": flows, "most": most, "name": block.name}
     if isinstance(block, Loop):
         between = {"between": parts[1]} if len(parts) > 1 else {}
         return {"loop": parts[0], **between, "count": block.stated, "name": block.name}
@@ -99,9 +175,3 @@ def block_as_json(block: Block) -> Any:
         edges = [[ends[a], ends[b], *([block.data[a, b]] if (a, b) in block.data else [])] for a, b in pairs]
         return {"dag": parts, "edges": edges}
     return {"parallel": parts} if isinstance(block, Parallel) else parts
-
-
-def load_workflow(path: Any, **options: Any) -> Any:  # until its importers have moved to workflow.py
-    from wsc_envs.workflows import workflow
-
-    return workflow.load_workflow(path, **options)
