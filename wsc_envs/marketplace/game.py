@@ -102,6 +102,7 @@ class MarketplaceGame(Game):
                 f"this problem has {first.n_clients} clients, so n_agents cannot be {n_agents!r}"
             )
         check_pool_size(first, len(self.problems))
+        self.has_hidden_qos = any((one.delivery < 1).any() for one in self.problems)
         self.agents = [f"client_{index}" for index in range(first.n_clients)]
         self.reward_signal = choice("reward", reward, ("individual", "team"))
         self.view = choice("view", view, ("index", "flat", "candidates"))

@@ -95,8 +95,7 @@ class MarketplaceScore(Score):
         return self._division() | {"composition": calls}
 
     def notes(self) -> list[str]:
-        hidden = any((problem.delivery < 1).any() for problem in self.game.problems)
-        also = ", and what every service really delivers" if hidden else ""
+        also = ", and what every service really delivers" if self.game.has_hidden_qos else ""
         return [f"The optimum is that of a planner who knows every client's weights{also}."]
 
     def tables(self) -> list[Table]:
@@ -142,6 +141,9 @@ class MarketplaceFamily(Family):
 
     def solution(self, game: MarketplaceGame, index: int = 0, episode: int = 0) -> solver.MarketplaceSolution:
         return dataclasses.replace(super().solution(game, index), rounds=game.horizon)
+
+    def baselines_for(self, game: MarketplaceGame) -> Mapping[str, Baseline]:
+        return {name: rule for name, rule in BASELINES.items() if name != "remember" or game.has_hidden_qos}
 
     def random_quality(self, game: MarketplaceGame, episode: int) -> float:
         return float(np.mean([solver.random_welfare(problem, game.horizon) for problem in game.problems]))

@@ -12,7 +12,7 @@ from servicezoo_core.checks import whole
 from servicezoo_core.policies import BatchPolicy, Observed
 from wsc_envs.marketplace.problem import MarketplaceProblem
 
-ROUNDS = 96
+ROUNDS = 48
 MAX_ROUNDS = 10**6
 
 
