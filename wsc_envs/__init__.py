@@ -2,7 +2,7 @@
 
 from servicezoo_core.envs import vectorize
 from servicezoo_core.policies import BatchPolicy
-from wsc_envs import marketplace, workflows
+from wsc_envs import marketplace, network, workflows
 from wsc_envs.api import evaluate, parallel_env, single_env, solve, vector_env
 from wsc_envs.catalogs import Catalog, Measurements, draw_services, load_catalog, load_measurements
 from wsc_envs.graphs import (
@@ -44,6 +44,7 @@ __all__ = [
     "load_measurements",
     "load_problem",
     "marketplace",
+    "network",
     "parallel_env",
     "presets",
     "problem_pool",

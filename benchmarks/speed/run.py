@@ -60,9 +60,8 @@ def main() -> None:
         if rows:
             units = ["Env steps/s"] * in_env_steps + ["Agent steps/s"] if rows[0].agents else ["Time"]
             header = ["", *units, "Fastest peer", "Ratio", "Peak MB"]
-            print(
-                f"\n## {group.capitalize().replace('_', ' ')}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}"
-            )
+            print(f"\n## {group.capitalize().replace('_', ' ')}\n")
+            print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
         for row in rows:
             print(line(row, options.peers, in_env_steps), flush=True)
 

@@ -1,6 +1,5 @@
 """Any env seen through PettingZoo's parallel dicts, which is what policies speak."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,8 +9,6 @@ import pettingzoo
 from pettingzoo.utils import aec_to_parallel
 
 from servicezoo_core.adapters.aec import TurnEnv
-from servicezoo_core.adapters.base import Adapter
-from servicezoo_core.game import Policy
 
 SOLO = "agent_0"
 
@@ -61,23 +58,6 @@ def as_parallel(env: Any) -> Any:
     if isinstance(env, gymnasium.vector.VectorEnv):
         raise ValueError("this needs one env, not a vector env")
     return env
-
-
-def rehearsal(env: Any) -> Any:
-    """A parallel copy of one of our envs, wrappers included, to play on without moving the original."""
-    if not isinstance(getattr(env, "unwrapped", None), Adapter):
-        raise ValueError(f"this needs a ServiceZoo env, wrapped or not; got {type(env).__name__}")
-    twin = as_parallel(copy.deepcopy(env))
-    twin.unwrapped.render_mode = None
-    return twin
-
-
-def actions_of(policy: Policy, observations: dict[Any, Any], infos: dict[Any, Any]) -> dict[Any, Any]:
-    actions = policy(observations, infos)
-    if not isinstance(actions, Mapping):
-        example = dict.fromkeys(observations, 0)
-        raise ValueError(f"a policy returns a dict by agent, such as {example}; got {actions!r:.60}")
-    return dict(actions)
 
 
 def split_mask(observation: Any, info: Mapping[str, Any] | None) -> tuple[Any, np.ndarray | None]:
