@@ -1,8 +1,9 @@
-"""Tabular learners for any PettingZoo or Gymnasium env with discrete actions."""
+"""Tabular learners for any PettingZoo or Gymnasium env with discrete actions, with `train` and `evaluate`."""
 
 from collections.abc import Callable
 from typing import Any
 
+from agents.adapters.conventions import playable
 from agents.algorithms.joint_q_learning import JointQLearning
 from agents.algorithms.multi_q import MultiQ
 from agents.algorithms.multi_sarsa.learner import MultiSarsa
@@ -10,12 +11,14 @@ from agents.algorithms.prioritized_sweeping.learner import PrioritizedSweeping
 from agents.algorithms.q_learning import QLearning
 from agents.algorithms.random_agent import RandomAgent
 from agents.algorithms.sarsa import Sarsa
-from agents.tabular import checkpoint
-from agents.tabular.learner import Learner, TabularLearner
-from agents.tabular.schedules import Schedule
+from agents.primitives.schedules import Schedule
+from agents.tabular.learner import TabularLearner, load_any
 from agents.training.convergence import convergence_episode
+from agents.training.evaluation import Returns, evaluate
 from agents.training.history import Evaluation, History
+from agents.training.interface import Learner
 from agents.training.run import train
+from agents.training.team import Team
 from servicezoo_core.io.files import FilePath
 
 __all__ = [
@@ -29,11 +32,15 @@ __all__ = [
     "PrioritizedSweeping",
     "QLearning",
     "RandomAgent",
+    "Returns",
     "Sarsa",
     "Schedule",
     "TabularLearner",
+    "Team",
     "convergence_episode",
+    "evaluate",
     "load",
+    "playable",
     "train",
 ]
 
@@ -43,6 +50,26 @@ LEARNERS: dict[str, type[TabularLearner]] = {
 }
 
 
-def load(path: FilePath, env: Any, *, encoder: Callable[[Any], Any] | None = None) -> TabularLearner:
-    """Read any learner's checkpoint, for `env`. An encoder is not saved, so pass it again."""
-    return checkpoint.load(path, env, encoder, LEARNERS)
+def load(
+    path: FilePath, env: Any, *, encoder: Callable[[Any], Any] | None = None, transfer: bool = False
+) -> TabularLearner:
+    """Read any of our learners from a checkpoint.
+
+    Args:
+        path: What `learner.save` wrote.
+        env: The env that it was trained on, or a new copy of it.
+        encoder: The learner's encoder, if it had one. Functions are not saved.
+        transfer: Whether to allow another problem with the same agents and spaces.
+
+    Returns:
+        The learner, ready to go on with its run.
+
+    Examples:
+        >>> import pathlib, tempfile, gymnasium, agents
+        >>> env = gymnasium.make("FrozenLake-v1")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     agents.Sarsa(env, seed=0, alpha=0.1).save(pathlib.Path(folder, "sarsa.npz"))
+        ...     agents.load(pathlib.Path(folder, "sarsa.npz"), env).settings["alpha"]
+        0.1
+    """
+    return load_any(LEARNERS, path, env, encoder, transfer)

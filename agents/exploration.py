@@ -16,6 +16,7 @@ _SMALLEST_TOTAL = 1e-200
 
 @kernel
 def any_legal(values: Values, row: int, streams: np.ndarray) -> int:
+    """A uniform draw among the row's legal actions."""
     while True:
         action = below(streams, 0, values.legal.shape[1])
         if values.legal[row, action]:
@@ -79,11 +80,27 @@ def boltzmann(values: Values, row: int, temperature: float, streams: np.ndarray)
 
 
 @kernel
+def _temperature(plan: Any, visits: int) -> float:
+    return max(plan.temperature * plan.cooling ** float(visits), plan.min_temperature)
+
+
+@kernel
 def explore(values: Values, row: int, visits: int, plan: Any, epsilon: float, streams: np.ndarray) -> int:
     """The learner's exploration rule, in a state that it has visited `visits` times."""
     if plan.boltzmann:
-        temperature = max(plan.temperature * plan.cooling ** float(visits), plan.min_temperature)
-        return boltzmann(values, row, temperature, streams)
+        return boltzmann(values, row, _temperature(plan, visits), streams)
     if uniform(streams, 0) < epsilon:
         return any_legal(values, row, streams)
     return greedy(values, row, streams)
+
+
+@kernel
+def expected_value(values: Values, row: int, visits: int, plan: Any, epsilon: float) -> float:
+    """The mean value of the action that `explore` draws: Expected Sarsa's target."""
+    best, total, weights = best_value(values, row), 0.0, 0.0
+    temperature = _temperature(plan, visits) if plan.boltzmann else 0.0
+    for action in range(values.q.shape[1]):
+        if values.legal[row, action]:
+            weight = math.exp((values.q[row, action] - best) / temperature) if plan.boltzmann else 1.0
+            total, weights = total + weight * values.q[row, action], weights + weight
+    return total / weights if plan.boltzmann else epsilon * total / weights + (1 - epsilon) * best

@@ -1,7 +1,8 @@
 """What every learner holds, and the part of a step that all learners share.
 
-A loop writes what the agents see into a `Sight` and calls `stepper(advance)`. A learner is its
+A loop writes what the env shows into a `Timestep` and calls `stepper(advance)`. A learner is its
 `advance` kernel, which learns from the agents that `moved` and gives an action to those `choosing`.
+The names of the fields are the keys of a checkpoint.
 """
 
 import functools
@@ -10,16 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.tabular.index import Index, find_or_add
-from agents.tabular.records import record
-from agents.tabular.schedules import rate_at
+from agents.primitives.index import Index, find_or_add
+from agents.primitives.records import record
+from agents.primitives.schedules import rate_at
 from agents.values import Values, invalidate
 from servicezoo_core.jit import joining, kernel
 from servicezoo_core.streams import keyed
 
 STATE_POOL = 0  # `Memory.used[0]` counts table rows; a learner may number further pools
 
-VIEW = record(
+AGENT_STEP = record(
     state=np.int64,  # the observation, encoded
     reward=float,
     own_reward=float,  # the reward again, if info has none
@@ -31,7 +32,7 @@ VIEW = record(
     tells_end=bool,  # whether info has `own_done`
     own_done=bool,
 )
-SEAT = record(
+SEAT = record(  # one agent's place in the learner: where it is, and its last transition
     state=np.int64,
     row=np.int64,
     action=np.int64,
@@ -46,22 +47,25 @@ SEAT = record(
     live=bool,  # the agent is in a running episode, if only to wait
 )
 PLACE = record(table=np.int64, first_row=np.int64)
-PLAN = record(
+PLAN = record(  # the settings that kernels read
     gamma=float,
+    initial_value=float,
     temperature=float,
     cooling=float,
     min_temperature=float,
     boltzmann=bool,
+    expected=bool,  # the target is Expected Sarsa's
     own_reward=bool,
     own_done=bool,
 )
+# `alpha` and `epsilon` are this episode's. For a step size of 1/visits^p, `alpha` is p.
 CLOCK = record(episodes=np.int64, messages=np.int64, alpha=float, epsilon=float)
 
 
-class Sight(NamedTuple):
+class Timestep(NamedTuple):
     """All that the env's API shows in one step."""
 
-    views: np.ndarray  # [agent] VIEW
+    agents: np.ndarray  # [agent] AGENT_STEP
     masks: np.ndarray  # [mask row, action] int8
     mask_keys: np.ndarray  # [mask row] uint64, hashes; 0 until needed
 
@@ -76,6 +80,8 @@ class Setup(NamedTuple):
 
 
 class Memory(NamedTuple):
+    """All of a learner's arrays."""
+
     setup: Setup
     seats: np.ndarray  # [agent] SEAT
     clock: np.ndarray  # [1] CLOCK
@@ -86,7 +92,7 @@ class Memory(NamedTuple):
     extra: Any  # a named tuple that the learner defines
 
 
-Advance = Callable[[Memory, Sight], None]
+Advance = Callable[[Memory, Timestep], None]
 
 
 @kernel
@@ -99,31 +105,31 @@ def is_full(used: np.ndarray, limits: np.ndarray) -> bool:
 
 
 @kernel
-def mask_key(sight: Sight, mask_row: int) -> np.uint64:
+def mask_key(timestep: Timestep, mask_row: int) -> np.uint64:
     """A hash of a mask's contents, so that no result depends on where the mask is kept."""
-    if not sight.mask_keys[mask_row]:
+    if not timestep.mask_keys[mask_row]:
         key = np.uint64(0xCBF29CE484222325)  # FNV-1a
-        for action in range(sight.masks.shape[1]):
-            key = (key ^ np.uint64(sight.masks[mask_row, action] != 0)) * np.uint64(0x100000001B3)
-        sight.mask_keys[mask_row] = key | np.uint64(1)
-    return sight.mask_keys[mask_row]
+        for action in range(timestep.masks.shape[1]):
+            key = (key ^ np.uint64(timestep.masks[mask_row, action] != 0)) * np.uint64(0x100000001B3)
+        timestep.mask_keys[mask_row] = key | np.uint64(1)
+    return timestep.mask_keys[mask_row]
 
 
 @kernel
-def masked_row(values: Values, seat: Any, sight: Sight, agent: int) -> int:
+def masked_row(values: Values, seat: Any, timestep: Timestep, agent: int) -> int:
     """The agent's row, with its mask in force. Agents that share a row may have different masks."""
     row = seat.row
     if values.rows[row].mask_key != seat.mask_key:
         values.rows[row].mask_key = seat.mask_key
-        mask_row = sight.views[agent].mask_row
+        mask_row = timestep.agents[agent].mask_row
         for action in range(values.legal.shape[1]):
-            values.legal[row, action] = sight.masks[mask_row, action] != 0
+            values.legal[row, action] = timestep.masks[mask_row, action] != 0
         invalidate(values, row)
     return row
 
 
 @kernel
-def _perceive(seat: Any, view: Any, plan: Any, sight: Sight) -> None:
+def _perceive(seat: Any, view: Any, plan: Any, timestep: Timestep) -> None:
     seat.moved = seat.acting and view.played >= 0
     seat.last_state, seat.last_row, seat.last_action = seat.state, seat.row, max(view.played, 0)
     seat.state = view.state
@@ -134,9 +140,9 @@ def _perceive(seat: Any, view: Any, plan: Any, sight: Sight) -> None:
     seat.acting = seat.choosing and seat.live
     seat.action = 0
     if seat.choosing:
-        seat.mask_key = mask_key(sight, view.mask_row)
+        seat.mask_key = mask_key(timestep, view.mask_row)
     elif seat.live:  # An agent that only waits plays its first legal action.
-        while not sight.masks[view.mask_row, seat.action]:
+        while not timestep.masks[view.mask_row, seat.action]:
             seat.action += 1
 
 
@@ -146,15 +152,15 @@ def stepper(advance: Advance) -> Advance:
 
     @kernel
     @joining(advance)
-    def step(memory: Memory, sight: Sight) -> None:
+    def step(memory: Memory, timestep: Timestep) -> None:
         setup, clock = memory.setup, memory.clock[0]
         was_live = is_live = False
         for agent in range(len(memory.seats)):
-            seat, view, place = memory.seats[agent], sight.views[agent], setup.places[agent]
+            seat, view, place = memory.seats[agent], timestep.agents[agent], setup.places[agent]
             was_live |= seat.live
             seat.moved = seat.choosing = False
             if view.present:
-                _perceive(seat, view, setup.plan[0], sight)
+                _perceive(seat, view, setup.plan[0], timestep)
             is_live |= seat.live
             if seat.moved:
                 memory.values.rows[seat.last_row].visits += 1
@@ -162,7 +168,7 @@ def stepper(advance: Advance) -> Advance:
                 seat.row = find_or_add(memory.lookup, keyed(seat.state, place.table), memory.used, STATE_POOL)
             elif seat.choosing:
                 seat.row = place.first_row + seat.state
-        advance(memory, sight)
+        advance(memory, timestep)
         if was_live and not is_live:
             clock.episodes += 1
             clock.alpha = rate_at(setup.schedules[0], clock.episodes)

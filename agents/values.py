@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.tabular.records import Zeros, record
+from agents.primitives.records import Zeros, record
 from servicezoo_core.jit import kernel
 
 ROW = record(
@@ -23,18 +23,23 @@ _LARGEST_EXPONENT = 300.0
 
 
 class Values(NamedTuple):
+    """A row for each state, and a column for each action."""
+
     q: np.ndarray  # [row, action] float64
     legal: np.ndarray  # [row, action] int8, the mask last seen in this state
     tree: np.ndarray  # [row, 2 x action] float64: node n is the sum of 2n and 2n + 1; weights come last
     rows: np.ndarray  # [row] ROW
+    updates: np.ndarray  # [row, action] float64, for a step size of 1/visits; otherwise [row, 0]
 
 
-def new_values(zeros: Zeros, n_rows: int, n_actions: int, boltzmann: bool) -> Values:
+def new_values(zeros: Zeros, n_rows: int, n_actions: int, boltzmann: bool, counted: bool = False) -> Values:
+    """A table of zeros. It has a tree only for `boltzmann`, and counts updates only if `counted`."""
     return Values(
         q=zeros((n_rows, n_actions), float),
         legal=zeros((n_rows, n_actions), np.int8),
         tree=zeros((n_rows, 2 * n_actions * boltzmann), float),
         rows=zeros(n_rows, ROW),
+        updates=zeros((n_rows, n_actions * counted), float),
     )
 
 
@@ -115,6 +120,16 @@ def assign(values: Values, row: int, action: int, value: float) -> None:
 
 
 @kernel
+def step_size(values: Values, row: int, action: int, alpha: float) -> float:
+    """The step size of one more update, given the clock's `alpha`."""
+    if not values.updates.shape[1]:
+        return alpha
+    values.updates[row, action] += 1
+    return values.updates[row, action] ** -alpha
+
+
+@kernel
 def move_towards(values: Values, row: int, action: int, target: float, alpha: float) -> None:
     """The temporal-difference update of Q-learning and Sarsa (Eq. 5)."""
-    assign(values, row, action, (1 - alpha) * values.q[row, action] + alpha * target)
+    step = step_size(values, row, action, alpha)
+    assign(values, row, action, (1 - step) * values.q[row, action] + step * target)

@@ -7,60 +7,74 @@ from typing import Any, NamedTuple
 
 import pettingzoo
 
+from agents.adapters.conventions import has_mask_method
+from agents.adapters.tuple_team import is_tuple_team
 from agents.tabular.actions import Actions
 from agents.tabular.observations import BlindEncoder, Encoder, SpaceEncoder, UserEncoder, without_mask
-from servicezoo_core.adapters.parallel import as_parallel
+from servicezoo_core.envs import ParallelEnv
+
+NO_MASK = (
+    "this env gives its masks through action_masks(), and none was passed on. Play agents.playable(env), "
+    'which puts them in info["action_mask"].'
+)
 
 
-def playable(env: Any) -> Any:
-    """The env in parallel form, unless its agents really take turns."""
-    if isinstance(env, pettingzoo.AECEnv) and not getattr(env, "metadata", {}).get("is_parallelizable"):
-        played = env
-    else:
-        played = as_parallel(env)
-    if not all(hasattr(played, name) for name in ("reset", "step", "observation_space", "action_space")):
-        raise ValueError(f"this needs a PettingZoo or Gymnasium env, not {type(env).__name__}")
-    if not len(getattr(played, "possible_agents", ())):
-        raise ValueError("the env must list every agent that can appear in `possible_agents`")
-    return played
-
-
-class Member(NamedTuple):
+class AgentEncoding(NamedTuple):
     agent: Any
     encoder: Encoder
     actions: Actions
 
 
-class Roster:
+class TeamEncoding:
+    """How each agent's observations become states, and columns its actions. `env` is `playable`."""
+
     def __init__(self, env: Any, bins: Any, encoder: Callable[[Any], Any] | None, blind: bool) -> None:
         if bins is not None and encoder is not None:
             raise ValueError("pass bins or an encoder, not both")
-        env = playable(env)
         self.turn_based = isinstance(env, pettingzoo.AECEnv)
-        self.metadata = dict(getattr(env, "metadata", {}))
+        self.interchangeable = getattr(env, "metadata", {}).get("interchangeable_agents", False)
+        self.needs_mask = has_mask_method(env)
         self._recipe = bins, encoder, blind
-        self.members = []
+        self.members: list[AgentEncoding] = []
+        layouts: list[str] = []
+        all_alike = type(env) is ParallelEnv and not isinstance(bins, dict)
         for agent in env.possible_agents:
-            own_bins = bins[agent] if isinstance(bins, dict) and agent in bins else bins
-            actions = Actions(env.action_space(agent))
-            reader: Encoder
-            if blind:
-                reader = BlindEncoder()
-            elif encoder is not None:
-                reader = UserEncoder(encoder)
+            if all_alike and layouts:
+                member, layout = self.members[0]._replace(agent=agent), layouts[0]
             else:
-                reader = SpaceEncoder(without_mask(env.observation_space(agent)), own_bins)
-            self.members.append(Member(agent, reader, actions))
+                member = AgentEncoding(agent, self._encoder(env, agent), Actions(env.action_space(agent)))
+                layout = json.dumps([member.encoder.signature, member.actions.signature])
+            self.members.append(member)
+            layouts.append(layout)
+        self.seats = {member.agent: seat for seat, member in enumerate(self.members)}
         self.n_actions = max(member.actions.count for member in self.members)
-        layouts = [json.dumps([one.encoder.signature, one.actions.signature]) for one in self.members]
         self.alike = len(set(layouts)) == 1
         names = [str(member.agent) for member in self.members]
         self.signature = hashlib.sha256(json.dumps([names, layouts, self.turn_based]).encode()).hexdigest()
 
-    def require_same(self, env: Any) -> None:
-        """Refuse an env whose observations or actions would not fit the tables."""
-        if Roster(env, *self._recipe).signature != self.signature:
+    def _encoder(self, env: Any, agent: Any) -> Encoder:
+        bins, encoder, blind = self._recipe
+        if blind:
+            return BlindEncoder()
+        if encoder is not None:
+            return UserEncoder(encoder)
+        own_bins = bins[agent] if isinstance(bins, dict) and agent in bins else bins
+        # Level-Based Foraging and RWARE keep whole numbers in a Box of floats.
+        return SpaceEncoder(without_mask(env.observation_space(agent)), own_bins, is_tuple_team(env))
+
+    def for_env(self, env: Any) -> "TeamEncoding":
+        """The encoding of another env, whose observations and actions must fit the same tables."""
+        other = TeamEncoding(env, *self._recipe)
+        if other.signature != self.signature:
             raise ValueError(
                 "this env's agents or spaces differ from those of the env that the learner was made for. "
                 "Make a new learner for it."
             )
+        return other
+
+    def not_by_agent(self, observations: Any) -> ValueError:
+        agents = [member.agent for member in self.members]
+        return ValueError(
+            f"observations must be a dict by agent, and this learner's agents are {agents!s:.200}; "
+            f"got {observations!r:.60}"
+        )

@@ -1,144 +1,82 @@
-"""The interface that `train` needs, and the base of the tabular learners."""
+"""The base of the tabular learners, as users see it."""
 
-import copy
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import numpy as np
 
-from agents.memory import STATE_POOL, Advance, Memory
+from agents.adapters.conventions import our_core
 from agents.tabular import checkpoint
-from agents.tabular.encoding import Roster
-from agents.tabular.index import Index, find, reindex
-from agents.tabular.layout import Layout
-from agents.tabular.python_bridge import Dialogue, legal_columns
-from agents.tabular.records import Zeros
-from agents.tabular.settings import checked_settings
+from agents.tabular.encoding import NO_MASK
+from agents.tabular.greedy import AgentState, GreedyPolicy, locate, row_of
+from agents.tabular.observations import UserEncoder
+from agents.tabular.tables import Tables
 from servicezoo_core.adapters.parallel import split_mask
+from servicezoo_core.checks import choice
 from servicezoo_core.io.display import html_table
 from servicezoo_core.io.files import FilePath
-from servicezoo_core.jit import compiled
-from servicezoo_core.streams import checked_seed, keyed, new_streams
 
 Dicts = Mapping[Any, Any]
-Ranges = dict[str, tuple[Any, Any]]
+Encode = Callable[[Any], Any]
 
 
-@runtime_checkable
-class Learner(Protocol):
-    """Anything with these two methods can be trained. Every argument is a dict by agent."""
+class TabularLearner(Tables):
+    """A team of agents that learn tables. One object plays all of an env's agents.
 
-    def act(self, observations: Dicts, infos: Dicts) -> Dicts:
-        """An exploring action for each agent in `observations`."""
+    A subclass has a `name`, a kernel in `advance`, and its settings: a dataclass in `Settings`, or just
+    a dict of `defaults`. It gets the other of the two.
 
-    def observe(
-        self,
-        actions: Dicts,
-        observations: Dicts,
-        rewards: Dicts,
-        terminations: Dicts,
-        truncations: Dicts,
-        infos: Dicts,
-    ) -> None:
-        """Learn from `actions` and what `env.step(actions)` returned."""
+    Args:
+        env: Any Gymnasium or PettingZoo env with discrete actions. Its spaces shape the tables.
+        seed: Of exploration and of ties.
+        bins: Cuts a Box observation: a count, or for each number a count or a list of edges. A dict gives
+            bins by agent, or by key of a Dict or Tuple space.
+        encoder: Maps an observation, without its mask, to numbers or strings, or a tuple or dict of them.
+        preset: A named set of settings from `presets`. `"general"` suits other people's envs.
+        **settings: The fields of the class's `Settings`. They override the preset.
 
-
-class Situation(NamedTuple):
-    """One agent, as the greedy policy finds it."""
-
-    seat: int
-    state: int
-    row: int  # -1 in a state that training never met
-    legal: np.ndarray  # [action] bool
-    waiting: bool
-
-
-class NoExtra(NamedTuple):
-    nothing: np.ndarray
-
-
-@compiled
-def _sparse_row(index: Index, state: int, table: int) -> int:
-    return find(index, keyed(state, table))
-
-
-class TabularLearner:
-    """A team of agents that learn tables, for the spaces of `env`.
-
-    `bins` cuts a Box observation: a count, or for each number a count or a list of edges.
-    `encoder` maps an observation, without its mask, to an int, a string or a tuple of them.
-    The other keywords are the class's `defaults`.
+    Examples:
+        >>> import gymnasium, agents
+        >>> pole = gymnasium.make("CartPole-v1")
+        >>> learner = agents.QLearning(pole, seed=0, bins=[1, 1, 6, [-0.5, 0.5]], preset="general")
+        >>> learner.q.shape
+        (18, 2)
     """
 
-    name: ClassVar[str]
-    defaults: ClassVar[dict[str, Any]]
-    blind: ClassVar[bool] = False  # whether observations are ignored
-    n_pools = 1
-
-    def __init__(
-        self,
-        env: Any,
-        seed: int | None = None,
-        *,
-        bins: Any = None,
-        encoder: Callable[[Any], Any] | None = None,
-        **settings: Any,
-    ) -> None:
-        self.seed = checked_seed(seed)
-        self.bins = bins
-        self.roster = Roster(env, bins, encoder, self.blind)
-        self._settings = checked_settings(self.name, self.defaults, settings)
-        self._resolve(self._settings)
-        self.layout = Layout(self.roster, self._settings, self.n_pools)
-        self.memory = self.allocate(self.layout.first_capacities)
-        self.memory.streams[:] = new_streams(self.seed)
-        self.position: tuple[int, int] | None = None  # the env's seed and next episode, kept by `train`
-        self.saw_own_reward = False
-        self._dialogue: Dialogue | None = None
-        self.has_chosen = False
-        self.note_env(env)
-
-    # What a learner defines.
-
-    @property
-    def advance(self) -> Advance:
-        """The kernel that learns from the last step and chooses the next."""
-        raise NotImplementedError
-
-    def _resolve(self, settings: dict[str, Any]) -> None:
-        """Settle the settings that depend on the env."""
-        if settings.get("share_table", False) is None:
-            declared = self.roster.metadata.get("interchangeable_agents", False)
-            settings["share_table"] = bool(declared and self.roster.alike)
-        if settings.get("share_table") and not self.roster.alike:
-            raise ValueError("agents whose spaces differ cannot share a table; pass share_table=False")
-
-    def _extra(self, zeros: Zeros, capacities: Sequence[int]) -> Any:
-        """`Memory.extra`, empty."""
-        return NoExtra(np.zeros(0))
-
-    def ranges(self, memory: Memory) -> Ranges:
-        """The lowest and highest value that a checkpoint may hold in each array of `Memory.extra`."""
-        return {}
-
-    def refresh(self, memory: Memory) -> None:
-        """Rebuild what follows from the rest of `memory`, after growing or loading."""
-        reindex(memory.lookup, memory.used[STATE_POOL])
-        memory.values.rows["ties"] = 0
-
-    def _greedy(self, team: list[Situation]) -> list[int]:
-        return [self._best(self._row_of(self.memory.values.q, one), one) for one in team]
-
-    # The interface.
+    def __init_subclass__(cls) -> None:
+        if "defaults" in vars(cls):
+            cls.Settings = cls.Settings.extended(cls.defaults)
+            cls.Settings.__module__, cls.Settings.__qualname__ = (
+                cls.__module__,
+                f"{cls.__qualname__}.Settings",
+            )
+        cls.defaults = cls.Settings.defaults()
+        shared = list(inspect.signature(Tables.__init__).parameters.values())[1:-1]
+        own = [
+            inspect.Parameter(name, shared[-1].kind, default=value) for name, value in cls.defaults.items()
+        ]
+        # `help` and editors then show the real keywords.
+        cls.__signature__ = inspect.Signature(shared + own) if cls.__init__ is Tables.__init__ else None  # type: ignore[attr-defined]
 
     def act(self, observations: Dicts, infos: Dicts | None = None) -> dict[Any, Any]:
-        """An exploring action for each agent in `observations`."""
-        # On-policy learners chose in `observe`, to bootstrap from the action that they will play.
-        dialogue = self._tell(self.has_chosen, observations, infos or {})
-        self.has_chosen = False
-        actions = dialogue.choices(observations)
-        if not actions:
-            self._team(observations, {})  # raises, unless there is simply nobody to act
+        """Choose while exploring.
+
+        Args:
+            observations: By agent, for those that must act.
+            infos: By agent.
+
+        Returns:
+            An action for each of them.
+        """
+        if type(observations) is not dict and not isinstance(observations, Mapping):
+            raise self.encoding.not_by_agent(observations)
+        with self.lock:
+            # On-policy learners chose in `observe`, to bootstrap from the action that they will play.
+            actions = self._step(self._has_chosen, observations, infos or {}).choices(observations)
+            self._has_chosen = False
+        if observations and not actions:
+            raise self.encoding.not_by_agent(observations)
         return actions
 
     def observe(
@@ -150,35 +88,70 @@ class TabularLearner:
         truncations: Dicts,
         infos: Dicts | None = None,
     ) -> None:
-        """Learn from the actions played since `act`, and what `env.step(actions)` returned."""
-        self._tell(False, observations, infos or {}, actions, rewards, terminations, truncations)
-        self.has_chosen = True
+        """Learn from the `actions` played since `act`, and what `env.step(actions)` returned."""
+        if type(actions) is not dict and not isinstance(actions, Mapping):
+            raise self.encoding.not_by_agent(observations)
+        with self.lock:
+            self._step(False, observations, infos or {}, actions, rewards, terminations, truncations)
+            self._has_chosen, self.episode = True, self.provenance.episode_just_played()
 
-    def policy(self, observations: Dicts, infos: Dicts | None = None) -> dict[Any, Any]:
-        """The greedy actions under what has been learnt so far. Calling it never changes training."""
-        team = self._team(observations, infos or {})
-        members = [self.roster.members[one.seat] for one in team]
-        columns = zip(members, self._greedy(team), strict=True)
-        return {member.agent: member.actions.action(column) for member, column in columns}
+    @property
+    def policy(self) -> GreedyPolicy:
+        """The greedy policy: `policy(observations, infos)` gives the actions by agent.
+
+        Its `episode` is the last of the env's clock that was trained on, at which `evaluate` scores it.
+        """
+        return GreedyPolicy(self)
+
+    def greedy_actions(self, observations: Dicts, infos: Dicts) -> dict[Any, Any]:
+        """What `policy` returns for dicts by agent."""
+        team = self._agent_states(observations, infos)
+        chosen = zip((self.encoding.members[one.seat] for one in team), self._greedy(team), strict=True)
+        return {member.agent: member.actions.action(column) for member, column in chosen}
+
+    def _agent_states(self, observations: Dicts, infos: Dicts) -> list[AgentState]:
+        encoding, by_agent = self.encoding, isinstance(observations, Mapping)
+        seats = (
+            sorted(encoding.seats[agent] for agent in observations if agent in encoding.seats)
+            if by_agent
+            else []
+        )
+        if not by_agent or (observations and not seats):
+            raise encoding.not_by_agent(observations)
+        team = []
+        for seat in seats:
+            member = encoding.members[seat]
+            seen, info = observations[member.agent], infos.get(member.agent) or {}
+            if encoding.needs_mask and "action_mask" not in info and split_mask(seen, info)[1] is None:
+                raise ValueError(NO_MASK)
+            team.append(locate(self.memory, member, seat, self.seed, seen, info))
+        return team
 
     def q_values(self, observation: Any, agent: Any = None) -> np.ndarray:
-        """A copy of the values of every action at one observation, for `agent` or the first."""
-        agents = [member.agent for member in self.roster.members]
-        if agent is not None and agent not in agents:
-            raise ValueError(f"this learner's agents are {agents}, not {agent!r}")
-        seat = 0 if agent is None else agents.index(agent)
-        return self._row_of(self.q, self._situation(seat, observation, None)).copy()
+        """Look up one state.
+
+        Args:
+            observation: One agent's.
+            agent: Whose it is; by default, the first agent's.
+
+        Returns:
+            A copy of the value of every action.
+        """
+        if agent is not None and agent not in self.encoding.seats:
+            raise ValueError(f"this learner's agents are {list(self.encoding.seats)}, not {agent!r}")
+        table, seat = self._own_values(), 0 if agent is None else self.encoding.seats[agent]
+        one = locate(self.memory, self.encoding.members[seat], seat, self.seed, observation, None)
+        return row_of(table, one, self.memory.setup.plan["initial_value"][0]).copy()
 
     @property
     def q(self) -> np.ndarray:
-        """The values, [row, action], read-only. With a table for each agent, their rows follow each other."""
-        table = self.memory.values.q[: self.memory.used[STATE_POOL]]
+        """The values [row, action], read-only. With a table for each agent, their rows follow each other.
+
+        Multi-Sarsa's joint form gives [joint state and action, agent].
+        """
+        table = self._table().view()
         table.flags.writeable = False
         return table
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return copy.deepcopy(self._settings)
 
     @property
     def episodes(self) -> int:
@@ -188,105 +161,101 @@ class TabularLearner:
     @property
     def messages(self) -> int:
         """How often an agent has told another its action, for fictitious play."""
-        return int(self.memory.clock["messages"][0])
+        return self.memory.clock.item()[1]
 
     def describe(self) -> dict[str, Any]:
-        """What a result should quote, as plain JSON values."""
-        own = self.saw_own_reward and self.memory.setup.plan["own_reward"][0]
+        """What a result should quote, as JSON values: the form, the reward learnt from, and the settings."""
         return {
             "learner": self.name,
-            "form": self._settings.get("form", "shared" if self.layout.shared else "independent"),
-            "reward_signal": "own_reward" if own else str(self.roster.metadata.get("reward", "env")),
+            "form": getattr(self.config, "form", "shared" if self.layout.shared else "independent"),
+            "reward_signal": "own_reward" if self.reads_own_reward else self.provenance.reward,
             "seed": self.seed,
             "episodes": self.episodes,
             "settings": self.settings,
         }
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
-        """Write a checkpoint, from which training continues as if it had never stopped."""
-        checkpoint.save(self, path, overwrite)
+        """Write a checkpoint, from which training continues as if it had never stopped.
+
+        Args:
+            path: Of an .npz file.
+            overwrite: Whether to replace a file that is there.
+        """
+        with self.lock:
+            header = checkpoint.Header(
+                learner=self.name,
+                seed=self.seed,
+                settings=self.settings,
+                bins=checkpoint.plain_bins(self.bins),
+                encoder=isinstance(self.encoding.members[0].encoder, UserEncoder),
+                spaces=self.encoding.signature,
+                capacities=self.layout.capacities(self.memory),
+                position=self.position,
+                has_chosen=self._has_chosen,
+                saw_own_reward=self.provenance.shows_own_reward,
+                episode=self.episode,
+                problem=self.provenance.identity,
+            )
+            checkpoint.write(path, header, self.memory, overwrite)
 
     @classmethod
-    def load(cls, path: FilePath, env: Any, *, encoder: Callable[[Any], Any] | None = None) -> Self:
-        """Read a checkpoint of this class. An encoder is not saved, so pass it again."""
-        return checkpoint.load(path, env, encoder, {cls.name: cls})
+    def load(cls, path: FilePath, env: Any, *, encoder: Encode | None = None, transfer: bool = False) -> Self:
+        """Read a checkpoint of this class, with the arguments of `agents.load`."""
+        return load_any({cls.name: cls}, path, env, encoder, transfer)
 
-    # What the training loops use.
-
-    def note_env(self, env: Any) -> None:
-        """Find out whether one of our envs shows `own_reward`; another's shows it at the first step."""
-        batch = getattr(getattr(env, "unwrapped", None), "batch", None)
-        if hasattr(batch, "world"):
-            self.saw_own_reward = "own_reward" in batch.world.info._fields  # type: ignore[union-attr]
-
-    def abandon_episode(self) -> None:
-        self.memory.seats["acting"] = self.memory.seats["live"] = False
-
-    def grow(self) -> None:
-        """Double the pools that are nearly full."""
-        old = self.memory
-        full = old.used > old.setup.limits
-        new = self.allocate(
-            [size * 2 if twice else size for size, twice in zip(self.capacities, full, strict=True)]
-        )
-        targets = checkpoint.changing_arrays(new)
-        for path, array in checkpoint.changing_arrays(old).items():
-            targets[path][: len(array)] = array
-        self.refresh(new)
-        self.memory = new
-
-    @property
-    def capacities(self) -> list[int]:
-        later = self.memory.setup.limits[1:] + self.layout.n_agents
-        return [len(self.memory.values.q), *later.tolist()]
-
-    def allocate(self, capacities: Sequence[int]) -> Memory:
-        return self.layout.allocate(capacities, self._extra)
-
-    def _tell(self, reuse: bool, *dicts: Dicts) -> Dialogue:
-        while True:
-            dialogue = self._dialogue
-            if dialogue is None or dialogue.memory is not self.memory:
-                dialogue = self._dialogue = Dialogue(self.roster, self.memory, self.advance)
-            if dialogue.tell(reuse, *dicts):
-                self.saw_own_reward = dialogue.saw_own_reward
-                return dialogue
-            self.grow()
-
-    def _team(self, observations: Dicts, infos: Dicts) -> list[Situation]:
-        agents = [member.agent for member in self.roster.members]
-        seated = [(seat, agent) for seat, agent in enumerate(agents) if agent in observations]
-        if observations and not seated:
-            raise ValueError(f"observations must be a dict by agent, and this learner's agents are {agents}")
-        return [self._situation(seat, observations[agent], infos.get(agent)) for seat, agent in seated]
-
-    def _situation(self, seat: int, observation: Any, info: Dicts | None) -> Situation:
-        member, (table, first_row) = self.roster.members[seat], self.layout.places[seat].item()
-        observation, mask = split_mask(observation, info)
-        state = member.encoder.encode(observation)
-        row = first_row + state if self.layout.dense else _sparse_row(self.memory.lookup, state, table)
-        legal = np.ones(member.actions.count, bool) if mask is None else legal_columns(member, mask)
-        waiting = bool(info and info.get("own_done") and self._settings.get("own_reward"))
-        return Situation(seat, state, row, legal, waiting)
-
-    @staticmethod
-    def _row_of(table: np.ndarray, one: Situation) -> np.ndarray:
-        return table[one.row, : len(one.legal)] if one.row >= 0 else np.zeros(len(one.legal))
-
-    def _best(self, values: np.ndarray, one: Situation) -> int:
-        """The best legal column. Ties fall the same way each time, but favour no action."""
-        values = np.where(one.legal, values, -np.inf)
-        ties = np.flatnonzero((values == values.max()) & one.legal)
-        return int(ties[hash((self.seed, one.seat, one.state)) % 1_000_003 % len(ties)])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_dialogue": None}
+    def _restore(self, header: checkpoint.Header, arrays: dict[str, np.ndarray], transfer: bool) -> None:
+        if self.encoding.signature != header.spaces:
+            raise ValueError("it was trained on an env with other agents or spaces")
+        here = None if transfer or header.problem is None else self.provenance.identity
+        if here is not None and header.problem is not None and not here.matches(header.problem):
+            raise ValueError(
+                "it was trained on another problem, or with other settings of the env. "
+                "Pass transfer=True to use it here all the same."
+            )
+        checkpoint.check_capacities(self.layout, header.capacities)
+        memory = self.layout.allocate(header.capacities, self._extra)
+        memory.setup.plan[:] = self.memory.setup.plan
+        checkpoint.fill(memory, arrays)
+        counts = [member.actions.count for member in self.encoding.members]
+        checkpoint.check_contents(memory, self.layout, counts, self.ranges(memory))
+        self.refresh(memory)
+        self.memory, self._bridge, self._has_chosen = memory, None, header.has_chosen
+        self.position, self.episode = header.position, header.episode
+        self.provenance.shows_own_reward |= header.saw_own_reward and not self.provenance.has_clock
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in self._settings.items())
-        return f"{type(self).__name__}({settings})"
+        changed = {name: value for name, value in self.settings.items() if value != self.defaults[name]}
+        shown = ", ".join(f"{name}={value!r}" for name, value in {"seed": self.seed, **changed}.items())
+        return f"<{type(self).__name__}({shown}): {self.layout.n_agents} agents, {self.episodes:,} episodes>"
 
     def _repr_html_(self) -> str:
         facts = self.describe()
         facts.update(facts.pop("settings"))
         return html_table(type(self).__name__, ["", "value"], facts.items())
+
+
+def load_any(
+    classes: Mapping[str, Any], path: FilePath, env: Any, encoder: Encode | None, transfer: bool
+) -> Any:
+    """Read a checkpoint of one of `classes`, which are by name."""
+    header, arrays = checkpoint.read(path)
+    try:
+        if header.encoder != (encoder is not None):
+            wanted = "with an encoder; pass the same one" if header.encoder else "without an encoder"
+            raise ValueError(f"it was trained {wanted}")
+        kind = classes[choice("learner", header.learner, classes)]
+        unused = kind.Settings(**header.settings).unused()  # Version 1 let some of these be set.
+        settings = {name: value for name, value in header.settings.items() if name not in unused}
+        learner = kind(
+            env, header.seed, bins=checkpoint.restored_bins(header.bins), encoder=encoder, **settings
+        )
+        learner._restore(header, arrays, transfer)
+    except (KeyError, TypeError, OverflowError) as error:
+        raise ValueError(f"{path} is damaged: {type(error).__name__}: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be loaded: {error}") from None
+    core = our_core(env)
+    if core is not None and not core.batch.seeded and learner.position is not None:
+        # A new env takes up the run's clock, so that `solve` too sees the moment that the learner knows.
+        core.reset(seed=learner.position[0], options={"episode": max(learner.position[1] - 1, 0)})
+    return learner

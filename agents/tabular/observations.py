@@ -3,16 +3,21 @@
 import hashlib
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from servicezoo_core.checks import whole
+from servicezoo_core.checks import UnsupportedEnv, whole
 
 MAX_BINS = 2**20
-_REMEDY = "Pass encoder=f, where f(observation) returns an int, a string or a tuple of them"
+_REMEDY = "Pass encoder=f, where f(observation) returns numbers or strings, or a tuple or dict of them"
+_WIDEST = 2**40  # what an unbounded whole number may reach
+
+
+def _hashed(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 
 class _Integers:
@@ -61,7 +66,7 @@ class _Bins:
         if whole("bins", bins, 1, MAX_BINS) == 1:
             return []
         if not high - low < 1e30:  # Some envs write the largest float32 for "unbounded".
-            raise ValueError(
+            raise UnsupportedEnv(
                 "an unbounded observation cannot be cut into equal bins. Give each number its edges, "
                 f"as in bins=[[-1, 0, 1], ...]. Or: {_REMEDY}"
             )
@@ -74,12 +79,29 @@ class _Bins:
         return (array >= self.edges).sum(axis=1)
 
 
+class _Text:
+    """A string, as its hash."""
+
+    signature = "text"
+
+    def __init__(self) -> None:
+        self.sizes = [2**64]
+
+    def digits(self, value: Any) -> np.ndarray:
+        if not isinstance(value, str):
+            raise ValueError
+        return np.array([_hashed(value)])
+
+
 class _Composite:
     """A Tuple or a Dict."""
 
-    def __init__(self, children: Mapping[Any, Any], bins: Any) -> None:
+    def __init__(self, children: Mapping[Any, Any], bins: Any, whole_floats: bool) -> None:
         by_key = isinstance(bins, Mapping)
-        self.parts = {key: _part(child, bins.get(key) if by_key else bins) for key, child in children.items()}
+        self.parts = {
+            key: _part(child, bins.get(key) if by_key else bins, whole_floats)
+            for key, child in children.items()
+        }
         self.sizes: list[int] = [size for part in self.parts.values() for size in part.sizes]
         self.signature: Any = [[repr(key), part.signature] for key, part in self.parts.items()]
 
@@ -87,7 +109,7 @@ class _Composite:
         return np.concatenate([np.zeros(0, np.int64), *(p.digits(value[k]) for k, p in self.parts.items())])
 
 
-def _part(space: spaces.Space[Any], bins: Any) -> _Integers | _Bins | _Composite:
+def _part(space: spaces.Space[Any], bins: Any, whole_floats: bool) -> _Integers | _Bins | _Text | _Composite:
     if isinstance(space, spaces.Discrete):
         return _Integers(space.start, space.start + space.n - 1)
     if isinstance(space, spaces.MultiDiscrete):
@@ -95,16 +117,20 @@ def _part(space: spaces.Space[Any], bins: Any) -> _Integers | _Bins | _Composite
     if isinstance(space, spaces.MultiBinary):
         return _Integers(np.zeros(space.shape), np.ones(space.shape))
     if isinstance(space, spaces.Tuple):
-        return _Composite(dict(enumerate(space.spaces)), bins)
+        return _Composite(dict(enumerate(space.spaces)), bins, whole_floats)
     if isinstance(space, spaces.Dict):
-        return _Composite(space.spaces, bins)
+        return _Composite(space.spaces, bins, whole_floats)
+    if space.dtype is not None and space.dtype.kind == "U":  # Text, or MiniGrid's missions
+        return _Text()
     if not isinstance(space, spaces.Box):
-        raise ValueError(f"a table cannot be indexed by observations from {space}. {_REMEDY}")
+        raise UnsupportedEnv(f"a table cannot be indexed by observations from {space}. {_REMEDY}")
     if bins is not None:
         return _Bins(space, bins)
     if space.dtype is not None and space.dtype.kind in "biu":
         return _Integers(space.low, space.high)
-    raise ValueError(
+    if whole_floats:
+        return _Integers(np.ceil(space.low.clip(-_WIDEST)), np.floor(space.high.clip(None, _WIDEST)))
+    raise UnsupportedEnv(
         f"observations from {space} are continuous, and a table needs discrete ones. "
         f"Pass bins=N, or a list with each number's bin edges. Or: {_REMEDY}"
     )
@@ -119,10 +145,14 @@ def without_mask(space: spaces.Space[Any]) -> spaces.Space[Any]:
 
 
 class SpaceEncoder:
-    """Numbers the points of a space in row-major order, or hashes them if there are 2^63 or more."""
+    """Numbers the points of a space in row-major order, or hashes them if there are 2^63 or more.
 
-    def __init__(self, space: spaces.Space[Any], bins: Any) -> None:
-        self._space, self._part = space, _part(space, bins)
+    With `whole_floats`, a Box of floats without bins is taken to hold whole numbers, and each is checked.
+    """
+
+    def __init__(self, space: spaces.Space[Any], bins: Any, whole_floats: bool = False) -> None:
+        self._space, self._part = space, _part(space, bins, whole_floats)
+        self._remedy = ". If its numbers are not whole, pass bins or an encoder." if whole_floats else ""
         self.signature = self._part.signature
         sizes = self._part.sizes
         self.n_states: float = math.prod(sizes) if sum(map(math.log2, sizes)) < 62.9 else math.inf
@@ -141,7 +171,7 @@ class SpaceEncoder:
                 return state
         except (TypeError, ValueError, LookupError):
             pass
-        raise ValueError(f"the observation {observation!r} is outside its space, {self._space}")
+        raise ValueError(f"the observation {observation!r} is outside its space, {self._space}{self._remedy}")
 
 
 def _canonical(value: Any) -> Any:
@@ -154,7 +184,13 @@ def _canonical(value: Any) -> Any:
         return int(value) if value % 1 == 0 else value
     if value is None or isinstance(value, str | bytes):
         return value
-    raise ValueError(f"the encoder must return numbers, strings or tuples of them, not {value!r}")
+    if isinstance(value, Mapping | Set):  # in no particular order
+        return tuple(
+            sorted(map(_canonical, value.items() if isinstance(value, Mapping) else value), key=repr)
+        )
+    raise ValueError(
+        f"the encoder must return numbers or strings, or tuples, dicts or sets of them, not {value!r}"
+    )
 
 
 class UserEncoder:
@@ -170,8 +206,7 @@ class UserEncoder:
         self._function = function
 
     def encode(self, observation: Any) -> int:
-        text = repr(_canonical(self._function(observation)))
-        return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
+        return _hashed(repr(_canonical(self._function(observation))))
 
 
 class BlindEncoder:

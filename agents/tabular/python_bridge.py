@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from agents.memory import VIEW, Advance, Memory, Sight, is_full, mask_key, stepper
-from agents.tabular.encoding import Roster
+from agents.adapters.conventions import checked_reward
+from agents.memory import AGENT_STEP, Advance, Memory, Timestep, is_full, mask_key, stepper
+from agents.tabular.encoding import NO_MASK, AgentEncoding, TeamEncoding
 from servicezoo_core.adapters.parallel import split_mask
-from servicezoo_core.checks import MAX_REWARD
+from servicezoo_core.game import OWN_DONE, OWN_REWARD
 from servicezoo_core.jit import Bound, joining, kernel
 
 _ABSENT = (0, 0.0, 0.0, -1, 0, False, False, False, False, False)
@@ -17,17 +18,17 @@ _NOTHING: Mapping[Any, Any] = {}
 
 
 @kernel
-def _chose_already(seats: np.ndarray, sight: Sight) -> bool:
+def _chose_already(seats: np.ndarray, timestep: Timestep) -> bool:
     """Whether the agents see just what they saw when they last chose."""
     same = True
     for agent in range(len(seats)):
-        seat, view = seats[agent], sight.views[agent]
+        seat, view = seats[agent], timestep.agents[agent]
         if view.present:
             same &= seat.live and seat.state == view.state
             if seat.acting:
-                same &= seat.mask_key == mask_key(sight, view.mask_row)
+                same &= seat.mask_key == mask_key(timestep, view.mask_row)
             else:
-                same &= view.own_done and sight.masks[view.mask_row, seat.action] != 0
+                same &= view.own_done and timestep.masks[view.mask_row, seat.action] != 0
     return same
 
 
@@ -37,28 +38,17 @@ def _entry(advance: Advance) -> Callable[..., bool]:
 
     @kernel
     @joining(step)
-    def enter(memory: Memory, sight: Sight, reuse: np.ndarray) -> bool:
+    def enter(memory: Memory, timestep: Timestep, reuse: np.ndarray) -> bool:
         if is_full(memory.used, memory.setup.limits):
             return False
-        if not (reuse[0] and _chose_already(memory.seats, sight)):
-            step(memory, sight)
+        if not (reuse[0] and _chose_already(memory.seats, timestep)):
+            step(memory, timestep)
         return True
 
     return enter
 
 
-def _checked_reward(agent: Any, reward: Any) -> float:
-    try:
-        if abs(value := float(reward)) <= MAX_REWARD:
-            return value
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise ValueError(
-        f"{agent!r} got the reward {reward!r}; it must be one finite number, within {MAX_REWARD:g}"
-    )
-
-
-def legal_columns(member: Any, mask: Any) -> np.ndarray:
+def legal_columns(member: AgentEncoding, mask: Any) -> np.ndarray:
     legal = member.actions.legal(mask)
     if not legal[legal.argmax()]:
         raise ValueError(
@@ -67,25 +57,26 @@ def legal_columns(member: Any, mask: Any) -> np.ndarray:
     return legal
 
 
-class Dialogue:
+class PythonBridge:
     """PettingZoo's dicts in, actions out. It holds compiled code, so it is made again after a copy."""
 
-    def __init__(self, roster: Roster, memory: Memory, advance: Advance) -> None:
+    def __init__(self, encoding: TeamEncoding, memory: Memory, advance: Advance) -> None:
         self.memory = memory
         self.saw_own_reward = False
-        members = roster.members
-        self._views = np.zeros(len(members), VIEW)
-        self._masks = np.zeros((2 * len(members), roster.n_actions), np.int8)  # the later rows allow all
+        self._needs_mask = encoding.needs_mask
+        members = encoding.members
+        self._views = np.zeros(len(members), AGENT_STEP)
+        self._masks = np.zeros((2 * len(members), encoding.n_actions), np.int8)  # the later rows allow all
         for index, member in enumerate(members):
             self._masks[len(members) + index, : member.actions.count] = 1
         self._mask_keys = np.zeros(len(self._masks), np.uint64)
         self._members = [(index, member.agent, member) for index, member in enumerate(members)]
         self._chosen = memory.seats["action"].data
         self._reuse = np.zeros(1, bool)
-        sight = Sight(self._views, self._masks, self._mask_keys)
-        self._enter = Bound(memory, sight, self._reuse).bind(_entry(advance))
+        timestep = Timestep(self._views, self._masks, self._mask_keys)
+        self._enter = Bound(memory, timestep, self._reuse).bind(_entry(advance))
 
-    def tell(
+    def advance(
         self,
         reuse: bool,
         observations: Mapping[Any, Any],
@@ -103,22 +94,25 @@ class Dialogue:
                 views[index] = _ABSENT
                 continue
             info = infos.get(agent) or _NOTHING
-            reward = own_reward = _checked_reward(agent, rewards.get(agent, 0.0))
-            if "own_reward" in info:
-                own_reward, self.saw_own_reward = _checked_reward(agent, info["own_reward"]), True
+            reward = own_reward = checked_reward(agent, rewards.get(agent, 0.0))
+            if OWN_REWARD in info:
+                own_reward, self.saw_own_reward = checked_reward(agent, info[OWN_REWARD]), True
             terminated, truncated = terminations.get(agent, False), truncations.get(agent, False)
             played = member.actions.column(actions[agent]) if moved else -1
-            tells_end = shown and "own_done" in info
+            tells_end = shown and OWN_DONE in info
             state, mask_row = 0, len(views) + index
             if shown and (tells_end or not terminated):  # What follows a true end is never read.
                 observation, mask = split_mask(observations[agent], info)
                 state = member.encoder.encode(observation)
-                if mask is not None and (not (terminated or truncated) or np.any(member.actions.legal(mask))):
+                if mask is None:
+                    if self._needs_mask and not terminated and "action_mask" not in info:
+                        raise ValueError(NO_MASK)
+                elif not (terminated or truncated) or np.any(member.actions.legal(mask)):
                     self._masks[index, : member.actions.count] = legal_columns(member, mask)
                     self._mask_keys[index], mask_row = 0, index
             elif not terminated:  # It left unobserved, so there is nothing to bootstrap from.
                 played, terminated = -1, True
-            own_done = tells_end and info["own_done"]
+            own_done = tells_end and info[OWN_DONE]
             flags = True, terminated, truncated, tells_end, own_done
             views[index] = (state, reward, own_reward, played, mask_row, *flags)
         self._reuse[0] = reuse

@@ -8,19 +8,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.memory import VIEW, Advance, Memory, Sight, is_full, stepper
+from agents.memory import AGENT_STEP, Advance, Memory, Timestep, is_full, stepper
+from agents.primitives.records import filled, record
 from agents.tabular.learner import TabularLearner
-from agents.tabular.records import filled, record
 from agents.training.history import DISCOUNTED, INVOCATIONS, MESSAGES, RETURNS, STEPS
-from servicezoo_core.envs import ParallelEnv, SingleEnv
-from servicezoo_core.game import Frame, Rules, World, clocked
+from agents.training.interface import Counts, Tick
+from servicezoo_core.adapters.batch import Batch
+from servicezoo_core.envs import ParallelEnv, is_plain
+from servicezoo_core.game import OWN_DONE, OWN_REWARD, WAITING, Frame, Rules, World, clocked
 from servicezoo_core.jit import compiled, joining, kernel
 
 _SECONDS_PER_CALL = 0.05  # Compiled code ignores Ctrl-C, so it must return often.
-_TALLY = record(episodes=np.int64, invocations=np.int64, discount=float, weight=float, started=bool)
+_TALLY = record(
+    episodes=np.int64, invocations=np.int64, steps=np.int64, discount=float, weight=float, started=bool
+)
 
 
-class Tap(NamedTuple):
+class Sources(NamedTuple):
     """Where the loop finds what the API would show beside `Frame`."""
 
     strides: np.ndarray  # [part] int64, of the learner's encoding
@@ -29,37 +33,35 @@ class Tap(NamedTuple):
     waiting: np.ndarray  # likewise
 
 
-def _is_unchanged(instance: Any, owner: type, methods: tuple[str, ...]) -> bool:
-    """Whether these methods are still the ones written in `owner`'s file."""
-    codes = [getattr(getattr(instance, name), "__code__", None) for name in methods]
-    return all(code is not None and code.co_filename == inspect.getfile(owner) for code in codes)
-
-
 def can_compile(learner: Any, env: Any) -> bool:
-    """Whether the compiled loop would skip nothing that a user added."""
+    """Whether the compiled loop would skip nothing that a user added, or that counts the env's steps."""
     return (
-        type(env) in (ParallelEnv, SingleEnv)
-        and _is_unchanged(env, ParallelEnv, ("reset", "step"))
+        is_plain(env)
+        and Batch.watch is None
         and env.game.view == "index"
         and env.batch.discrete
         and env.render_mode != "human"
         and isinstance(learner, TabularLearner)
-        and _is_unchanged(learner, TabularLearner, ("act", "observe"))
-        and learner.roster.members[0].encoder.strides is not None
+        and all(_is_ours(getattr(learner, name)) for name in ("act", "observe"))
+        and learner.encoding.members[0].encoder.strides is not None
     )
 
 
+def _is_ours(method: Any) -> bool:
+    return getattr(getattr(method, "__code__", None), "co_filename", None) == inspect.getfile(TabularLearner)
+
+
 @kernel
-def _show(frame: Frame, tap: Tap, actions: np.ndarray, views: np.ndarray) -> None:
+def _show(frame: Frame, sources: Sources, actions: np.ndarray, views: np.ndarray) -> None:
     for agent in range(len(views)):
         view, state = views[agent], 0
-        view.tells_end = len(tap.own_done) > 0
-        view.own_done = view.tells_end and tap.own_done[0, agent] != 0
+        view.tells_end = len(sources.own_done) > 0
+        view.own_done = view.tells_end and sources.own_done[0, agent] != 0
         view.terminated, view.truncated = frame.terminated[0], frame.truncated[0]
-        for part in range(len(tap.strides)):
-            state += frame.observation[0, agent, part] * tap.strides[part]
+        for part in range(len(sources.strides)):
+            state += frame.observation[0, agent, part] * sources.strides[part]
         view.state = state if view.tells_end or not view.terminated else 0
-        view.reward, view.own_reward = frame.reward[0, agent], tap.own_reward[0, agent]
+        view.reward, view.own_reward = frame.reward[0, agent], sources.own_reward[0, agent]
         view.played = actions[0, agent] if frame.cycles[0] else -1
         view.mask_row = frame.mask_row[0, agent]
 
@@ -74,14 +76,15 @@ def _loop(rules: Rules, advance: Advance) -> Callable[..., bool]:
     def run(
         world: World,
         actions: np.ndarray,
-        tap: Tap,
-        sight: Sight,
+        sources: Sources,
+        timestep: Timestep,
         ledger: np.ndarray,
         memory: Memory,
         tallies: np.ndarray,
+        budget: Counts,
         max_steps: int,
     ) -> bool:
-        """Returns whether the ledger is full or the invocations are spent. It can pause at any step."""
+        """Returns whether the budget is spent. It can pause at any step."""
         frame, tally, clock = world.frame, tallies[0], memory.clock[0]
         for _ in range(max_steps):
             if is_full(memory.used, memory.setup.limits):
@@ -94,24 +97,26 @@ def _loop(rules: Rules, advance: Advance) -> Callable[..., bool]:
                 invocations = 0
                 for agent in range(len(memory.seats)):
                     actions[0, agent] = memory.seats[agent].action
-                    waits = len(tap.waiting) > 0 and tap.waiting[0, agent]
-                    invocations += not (sight.views[agent].own_done or waits)
+                    waits = len(sources.waiting) > 0 and sources.waiting[0, agent]
+                    invocations += not (timestep.agents[agent].own_done or waits)
                 step(world, actions, 0)
                 for agent in range(len(memory.seats)):
                     ledger[episode, RETURNS + agent] += frame.reward[0, agent]
                     ledger[episode, DISCOUNTED] += tally.weight * frame.reward[0, agent]
                 ledger[episode, STEPS] += 1
                 ledger[episode, INVOCATIONS] += invocations
-                tally.invocations -= invocations
+                tally.invocations += invocations
+                tally.steps += 1
                 tally.weight *= tally.discount
             tally.started = True
-            _show(frame, tap, actions, sight.views)
+            _show(frame, sources, actions, timestep.agents)
             messages = clock.messages
-            learn(memory, sight)
+            learn(memory, timestep)
             ledger[episode, MESSAGES] += clock.messages - messages
             if frame.terminated[0] or frame.truncated[0]:
                 tally.episodes += 1
-                if tally.episodes == len(ledger) or tally.invocations <= 0:
+                spent = tally.invocations >= budget.invocations or tally.steps >= budget.steps
+                if spent or tally.episodes == budget.episodes:
                     return True
         return False
 
@@ -119,20 +124,24 @@ def _loop(rules: Rules, advance: Advance) -> Callable[..., bool]:
 
 
 class CompiledLoop:
+    """Plays one of our envs with one of our learners, without returning to Python at each step."""
+
+    cut_off = 0
+
     def __init__(self, learner: TabularLearner, env: Any, discount: float) -> None:
         self._learner, self._env, self._discount = learner, env, discount
         frame, info = env.batch.world.frame, env.batch.world.info
-        strides: Any = learner.roster.members[0].encoder.strides
+        strides: Any = learner.encoding.members[0].encoder.strides
         absent = np.zeros((0, len(env.game.agents)), bool)
-        self._tap = Tap(
+        self._sources = Sources(
             strides,
-            getattr(info, "own_reward", frame.reward),
-            getattr(info, "own_done", absent),
-            getattr(info, "waiting", absent),
+            getattr(info, OWN_REWARD, frame.reward),
+            getattr(info, OWN_DONE, absent),
+            getattr(info, WAITING, absent),
         )
-        views = np.zeros(len(env.game.agents), VIEW)
+        views = np.zeros(len(env.game.agents), AGENT_STEP)
         views["present"] = True
-        self._sight = Sight(views, frame.masks, np.zeros(len(frame.masks), np.uint64))
+        self._timestep = Timestep(views, frame.masks, np.zeros(len(frame.masks), np.uint64))
         self._run = _loop(env.game.rules, learner.advance)
         self._max_steps = 256
         self._tally = np.zeros(1, _TALLY)
@@ -142,24 +151,22 @@ class CompiledLoop:
         """The episodes that the last `play` finished, even if it was interrupted."""
         return int(self._tally["episodes"][0])
 
-    def play(
-        self, ledger: np.ndarray, invocations: int, seed: Any, first: int, tick: Callable[[], None]
-    ) -> None:
-        """Fill `ledger` with episodes from `first` on, unless `invocations` run out sooner."""
+    def play(self, ledger: np.ndarray, budget: Counts, seed: Any, first: int, tick: Tick) -> None:
+        """Write episodes from `first` on into `ledger`, until one of them ends with the budget spent."""
         learner, env, batch = self._learner, self._env, self._env.batch
-        self._tally = filled(_TALLY, {"invocations": invocations, "discount": self._discount, "weight": 1.0})
+        self._tally = filled(_TALLY, {"discount": self._discount, "weight": 1.0})
         env.reset(seed=seed, options={"episode": first})
-        run = functools.partial(self._run, batch.world, batch.actions, self._tap, self._sight, ledger)
+        run = functools.partial(self._run, batch.world, batch.actions, self._sources, self._timestep, ledger)
         try:
             began = time.perf_counter()
-            while not run(learner.memory, self._tally, self._max_steps):
+            while not run(learner.memory, self._tally, budget, self._max_steps):
                 if is_full(learner.memory.used, learner.memory.setup.limits):
                     learner.grow()
                 elif time.perf_counter() - began < _SECONDS_PER_CALL:
                     self._max_steps = min(2 * self._max_steps, 2**19)
                 else:
                     self._max_steps = max(self._max_steps // 2, 1)
-                tick()
+                tick(*self._tally.item()[:3])
                 began = time.perf_counter()
         finally:  # As after any episode, the env now needs a reset.
             if isinstance(env, ParallelEnv):

@@ -32,6 +32,19 @@ def convergence_episode(returns: ArrayLike, window: int = WINDOW, tolerance: flo
     It stops when the means of the last two fifths of the curve differ, one standard error included,
     by at most `tolerance` of the way from the first `window` episodes to the last fifth. So a curve
     that still climbs has not converged, nor has one that is yet to move.
+
+    Args:
+        returns: One for each episode, such as `history.discounted_returns`.
+        window: The rule is tried from five windows on, every window or 5% of the episodes.
+        tolerance: The change that still counts as level, as a share of the whole rise.
+
+    Returns:
+        The number of episodes, or None if the rule never holds.
+
+    Examples:
+        >>> import numpy as np, agents
+        >>> agents.convergence_episode(np.minimum(np.arange(2000) / 200, 1))
+        500
     """
     curve = np.asarray(returns, float)
     if curve.ndim != 1 or not np.isfinite(curve).all():

@@ -8,7 +8,7 @@ import pettingzoo
 import pytest
 from gymnasium import spaces
 
-from agents.tabular.checkpoint import changing_arrays
+from agents.tabular.layout import changing_arrays
 
 MATRIX_GAMES = pathlib.Path(__file__).parents[2] / "examples" / "matrix_games.py"
 

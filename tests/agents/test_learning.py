@@ -9,7 +9,7 @@ import pytest
 
 import agents
 import wsc_envs
-from agents.tabular.records import named_arrays
+from agents.primitives.records import named_arrays
 
 PLAIN_LOOPS = pathlib.Path(__file__).parents[2] / "benchmarks" / "speed" / "plain_loops.py"
 

@@ -1,18 +1,12 @@
 """What the two forms of Multi-Sarsa share of fictitious play."""
 
-from typing import Any
-
 import numpy as np
 
-from agents.tabular.records import filled, record
+from agents.primitives.records import record
 from servicezoo_core.jit import kernel
 from servicezoo_core.streams import below
 
 BELIEFS = record(fictitious_play=bool, counts=bool, off_policy=bool, samples=np.int64)
-
-
-def belief_setup(settings: dict[str, Any], off_policy: bool) -> np.ndarray:
-    return filled(BELIEFS, {**settings, "counts": settings["beliefs"] == "counts", "off_policy": off_policy})
 
 
 @kernel

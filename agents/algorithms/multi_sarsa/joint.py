@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.algorithms.multi_sarsa.beliefs import is_sampled
-from agents.exploration import any_legal, explore
-from agents.memory import Memory, Sight, masked_row
-from agents.tabular.index import Index, find, find_or_add, new_index
+from agents.exploration import any_legal, expected_value, explore
+from agents.memory import Memory, Timestep, masked_row
+from agents.primitives.index import Index, find, find_or_add, new_index
+from agents.primitives.records import Zeros, record
 from agents.tabular.layout import Layout
-from agents.tabular.records import Zeros, record
 from agents.values import best_value, invalidate
 from servicezoo_core.jit import compiled, kernel
 from servicezoo_core.streams import keyed
@@ -37,10 +37,12 @@ class Joint(NamedTuple):
     current: np.ndarray  # [1] int64, the joint state in which the team last chose
     states: np.ndarray  # [joint state] _STATE, the head of a list of entries
     members: np.ndarray  # [joint state, agent] int64, each agent's own state
-    recent: np.ndarray  # [joint state, memory] int32, a ring of the entries last played
+    recent: (
+        np.ndarray
+    )  # [joint state, memory] int32, a ring of the entries last played; empty unless sampling
     entries: np.ndarray  # [entry] _ENTRY
     actions: np.ndarray  # [entry, agent] int32
-    q: np.ndarray  # [entry, agent] float64; the columns are equal under a team reward
+    q: np.ndarray  # [entry, agent] float64, less the initial value; the columns are equal under a team reward
     scratch: Scratch
 
 
@@ -97,7 +99,8 @@ def _remember(team: Joint, used: np.ndarray, played: np.ndarray) -> int:
         for agent in range(len(played)):
             team.actions[entry, agent] = played[agent]
     team.entries[entry].plays += 1
-    team.recent[state, summary.visits % team.recent.shape[1]] = entry
+    if team.recent.shape[1]:
+        team.recent[state, summary.visits % team.recent.shape[1]] = entry
     summary.visits += 1
     return entry
 
@@ -146,7 +149,7 @@ def _weigh_by_tally(team: Joint, state: int, agent: int) -> None:
 
 @kernel
 def _weigh(team: Joint, state: int, agent: int, samples: int, streams: np.ndarray) -> None:
-    """Fill `weq` for one agent. A joint action never played has the value 0."""
+    """Fill `weq` for one agent. A joint action never played adds nothing."""
     for action in range(len(team.scratch.weq)):
         team.scratch.weq[action] = 0.0
     if team.setup[0].fictitious_play and not team.setup[0].counts:
@@ -156,36 +159,40 @@ def _weigh(team: Joint, state: int, agent: int, samples: int, streams: np.ndarra
 
 
 @kernel
-def _choose(memory: Memory, sight: Sight) -> None:
+def _choose(memory: Memory, timestep: Timestep) -> None:
     """Draw the next joint action, and put the value to bootstrap from in `ahead`."""
     team, values, seats, streams = memory.extra, memory.values, memory.seats, memory.streams
     beliefs, scratch, key = team.setup[0], team.scratch, _joint_key(team.scratch.states, team.scratch.playing)
     state = team.current[0] = find_or_add(team.lookup, key, memory.used, JOINT_STATE_POOL)
-    visits = team.states[state].visits
+    visits, plan, epsilon = team.states[state].visits, memory.setup.plan[0], memory.clock[0].epsilon
     for agent in range(len(seats)):
         seat = seats[agent]
         team.members[state, agent] = seat.state
         if visits:
             _weigh(team, state, agent, beliefs.samples, streams)
             scratch.ahead[agent] = scratch.weq[0]
-        if seat.choosing and not visits:  # Every value is 0, so either rule draws uniformly.
-            seat.action = any_legal(values, masked_row(values, seat, sight, agent), streams)
+        if seat.choosing and not visits:  # All values are equal, so either rule draws uniformly.
+            seat.action = any_legal(values, masked_row(values, seat, timestep, agent), streams)
         elif seat.choosing:  # The agent's own row holds WEQ while it draws.
-            row = masked_row(values, seat, sight, agent)
+            row = masked_row(values, seat, timestep, agent)
             for action in range(len(scratch.weq)):
                 values.q[row, action] = scratch.weq[action]
             invalidate(values, row)
-            seat.action = explore(values, row, visits, memory.setup.plan[0], memory.clock[0].epsilon, streams)
-            scratch.ahead[agent] = best_value(values, row)
+            seat.action = explore(values, row, visits, plan, epsilon, streams)
+            scratch.ahead[agent] = (
+                expected_value(values, row, visits, plan, epsilon)
+                if plan.expected
+                else best_value(values, row)
+            )
         scratch.played[agent] = seat.action if seat.choosing else 0
-    if not beliefs.off_policy:
+    if not (beliefs.off_policy or plan.expected):
         next_entry = _find_entry(team, state, scratch.played)
         for agent in range(len(seats)):
             scratch.ahead[agent] = team.q[next_entry, agent]
 
 
 @kernel
-def joint_step(memory: Memory, sight: Sight) -> None:
+def joint_step(memory: Memory, timestep: Timestep) -> None:
     team, seats = memory.extra, memory.seats
     plan, clock, beliefs, scratch = memory.setup.plan[0], memory.clock[0], team.setup[0], team.scratch
     movers = choosers = last_entry = 0
@@ -199,14 +206,17 @@ def joint_step(memory: Memory, sight: Sight) -> None:
         last_entry = _remember(team, memory.used, scratch.played)
         clock.messages += movers * (movers - 1) * beliefs.fictitious_play
     if choosers:
-        _choose(memory, sight)
+        _choose(memory, timestep)
+    counted = movers > 0 and memory.values.updates.shape[1] > 0
+    step = float(team.entries[last_entry].plays) ** -clock.alpha if counted else clock.alpha
     for agent in range(len(seats) if movers else 0):
-        seat, view = seats[agent], sight.views[agent]
+        seat, view = seats[agent], timestep.agents[agent]
         if view.present:
             # An agent that waits for the rest still shares the team's future; one that has left does not.
             stays = seat.choosing or (plan.own_done and view.tells_end)
-            old, target = team.q[last_entry, agent], seat.signal + plan.gamma * scratch.ahead[agent] * stays
-            team.q[last_entry, agent] = (1 - clock.alpha) * old + clock.alpha * target  # Eq. 7
+            ahead = (scratch.ahead[agent] + plan.initial_value) * (stays and choosers > 0)
+            target = seat.signal + plan.gamma * ahead - plan.initial_value
+            team.q[last_entry, agent] = (1 - step) * team.q[last_entry, agent] + step * target  # Eq. 7
 
 
 @compiled

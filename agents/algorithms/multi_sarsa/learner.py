@@ -1,150 +1,112 @@
-"""Multi-Sarsa: Sarsa for a team, with fictitious play and Boltzmann exploration."""
+"""Multi-Sarsa: Sarsa for a team, with fictitious play and Boltzmann exploration.
 
+`agents/reference.py` has the algorithm in plain NumPy. Here `joint.py` and `factored.py` hold the kernels
+of its two forms, and `forms.py` their Python side.
+"""
+
+import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from agents.algorithms.multi_sarsa.beliefs import belief_setup
-from agents.algorithms.multi_sarsa.factored import factored_step, habits, new_factored
-from agents.algorithms.multi_sarsa.joint import (
-    ENTRY_POOL,
-    JOINT_STATE_POOL,
-    expected_values,
-    find_state,
-    joint_step,
-    new_joint,
-)
-from agents.memory import STATE_POOL, Advance, Memory
-from agents.tabular.index import reindex
-from agents.tabular.learner import Dicts, Ranges, Situation, TabularLearner
-from agents.tabular.records import Zeros
-from agents.tabular.settings import TEMPORAL_DIFFERENCE
+from agents.algorithms.multi_sarsa.forms import FORMS, Form
+from agents.algorithms.multi_sarsa.settings import MultiSarsaSettings, TeamSettings
+from agents.memory import Advance, Memory
+from agents.primitives.records import Zeros
+from agents.tabular.checkpoint import Ranges
+from agents.tabular.greedy import AgentState
+from agents.tabular.learner import Dicts, TabularLearner
+from agents.tabular.settings import GENERAL
 
 MAX_AUTO_JOINT = 5000  # joint states x joint actions
 
 
 class MultiSarsa(TabularLearner):
-    """The composition paper's learner. `joint.py` and `factored.py` hold its two forms."""
+    """The composition paper's team: Sarsa, fictitious play and Boltzmann exploration.
+
+    In each state an agent weights its values by a sample of what the others did there (Eq. 10), and draws
+    an action with a chance proportional to exp(value / T) (Eq. 11). The team then moves the value of what
+    it played by `alpha` towards the reward plus `gamma` times the value of what it plays next (Eq. 7).
+
+    It takes the arguments of `TabularLearner`, the settings of `Sarsa`, and these, which
+    `MultiSarsa.Settings` explains: `form`, `fictitious_play`, `beliefs`, `memory`, `samples` and `fallback`.
+
+    Examples:
+        >>> import pettingzoo, agents, wsc_envs
+        >>> env = pettingzoo.make("parallel", "wsc/team-v0", n_states=8, n_services=5)
+        >>> team = agents.MultiSarsa(env, seed=0)
+        >>> history = agents.train(team, env, episodes=5000, seed=0)
+        >>> team.form, wsc_envs.evaluate(team.policy, env).deviation < 0.2
+        ('factored', True)
+    """
 
     name = "multi-sarsa"
-    defaults: ClassVar[dict[str, Any]] = {
-        **TEMPORAL_DIFFERENCE,
-        "exploration": "boltzmann",
-        "form": "auto",
-        "fictitious_play": True,
-        "beliefs": "sampled",
-        "memory": 10,
-        "samples": 5,
-        "fallback": True,
-    }
+    Settings: ClassVar[type[TeamSettings]] = MultiSarsaSettings
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"general": GENERAL}
     off_policy: ClassVar[bool] = False
 
     @property
     def form(self) -> str:
-        return self._settings["form"]
-
-    @property
-    def advance(self) -> Advance:
-        return joint_step if self.form == "joint" else factored_step
-
-    @property
-    def q(self) -> np.ndarray:
-        """The local values, [row, action]; in the joint form, a copy of the values [entry, agent]."""
-        if self.form == "joint":
-            return self.memory.extra.q[1 : self.memory.used[ENTRY_POOL] + 1].copy()
-        return super().q
-
-    def q_values(self, observation: Any, agent: Any = None) -> np.ndarray:
-        if self.form == "joint":
-            raise ValueError(
-                "the joint form has values for joint actions only; use joint_values(observations)"
-            )
-        return super().q_values(observation, agent)
+        """`"joint"` or `"factored"`."""
+        return self.config.form
 
     def joint_values(
         self, observations: Dicts, infos: Dicts | None = None
     ) -> dict[tuple[int, ...], np.ndarray]:
-        """Each agent's value for every joint action played in a joint state. Actions count from 0."""
-        if self.form != "joint":
-            raise ValueError("the factored form has no joint table; use q_values(observation)")
-        team, values = self.memory.extra, {}
-        state = find_state(team, *self._joint_state(self._team(observations, infos or {})))
-        entry = team.states["newest"][state] if state >= 0 else 0
-        while entry:
-            values[tuple(team.actions[entry].tolist())] = team.q[entry].copy()
-            entry = team.entries["older"][entry]
-        return values
+        """The joint form's values in one joint state.
 
-    def _resolve(self, settings: dict[str, Any]) -> None:
-        super()._resolve(settings)
-        members, turn_based = self.roster.members, self.roster.turn_based
-        if settings["samples"] > settings["memory"]:
-            raise ValueError(f"samples ({settings['samples']}) cannot exceed memory ({settings['memory']})")
-        if settings["form"] == "auto":
+        Args:
+            observations: By agent.
+            infos: By agent.
+
+        Returns:
+            For each joint action that was played there, each agent's value. Actions count from 0.
+        """
+        return self._form.joint_values(self.memory, self._agent_states(observations, infos or {}))
+
+    @functools.cached_property
+    def _form(self) -> Form:
+        return FORMS[self.form](self.config, self.off_policy)
+
+    @property
+    def advance(self) -> Advance:
+        return self._form.advance
+
+    @property
+    def n_pools(self) -> int:  # type: ignore[override]
+        return self._form.n_pools
+
+    @property
+    def learns_own_reward(self) -> bool:  # type: ignore[override]
+        return self._form.learns_own_reward
+
+    def _resolve(self, config: Any) -> Any:
+        members, turn_based, form = self.encoding.members, self.encoding.turn_based, config.form
+        if form == "joint" and turn_based:
+            raise ValueError('agents that take turns have no joint action; pass form="factored"')
+        if form == "auto":
             size = math.prod(min(one.encoder.n_states * one.actions.count, 1e9) * 1.0 for one in members)
-            small = len(members) > 1 and size <= MAX_AUTO_JOINT
-            settings["form"] = "joint" if small and not turn_based else "factored"
-        if settings["form"] == "joint":
-            if turn_based:
-                raise ValueError('agents that take turns have no joint action; pass form="factored"')
-            self.n_pools = 3
+            form = "joint" if len(members) > 1 and size <= MAX_AUTO_JOINT and not turn_based else "factored"
+        return dataclasses.replace(super()._resolve(config), form=form)
 
     def _extra(self, zeros: Zeros, capacities: Sequence[int]) -> Any:
-        setup, memory = belief_setup(self._settings, self.off_policy), self._settings["memory"]
-        if self.form == "joint":
-            return new_joint(zeros, capacities, self.layout, setup, memory)
-        return new_factored(zeros, capacities[STATE_POOL], self.layout, setup, memory)
+        return self._form.allocate(zeros, capacities, self.layout)
 
     def ranges(self, memory: Memory) -> Ranges:
-        team, actions, count = memory.extra, (0, self.layout.n_actions - 1), (0, 2**62)
-        if self.form == "factored":
-            return {"plays": count, "recent": actions, "counts": count}
-        entries = 0, memory.used[ENTRY_POOL]
-        return {
-            "current": (0, len(team.states) - 1),
-            "states.newest": entries,
-            "states.visits": (team.states["newest"] > 0, 2**62),
-            "recent": entries,
-            "entries.older": (0, np.maximum(np.arange(len(team.entries)) - 1, 0)),  # so that lists end
-            "entries.plays": count,
-            "actions": actions,
-        }
+        return self._form.ranges(memory)
 
     def refresh(self, memory: Memory) -> None:
         super().refresh(memory)
-        if self.form == "joint":
-            reindex(memory.extra.lookup, memory.used[JOINT_STATE_POOL])
+        self._form.refresh(memory)
 
-    def _greedy(self, team: list[Situation]) -> list[int]:
-        return self._joint_responses(team) if self.form == "joint" else self._responses_in_turn(team)
+    def _table(self) -> np.ndarray:
+        return self._form.table(self.memory)
 
-    def _joint_state(self, team: list[Situation]) -> tuple[np.ndarray, np.ndarray]:
-        states, playing = np.zeros(self.layout.n_agents, np.int64), np.zeros(self.layout.n_agents, bool)
-        for one in team:
-            states[one.seat], playing[one.seat] = one.state, not one.waiting
-        return states, playing
+    def _own_values(self) -> np.ndarray:
+        return self._form.own_values(self.memory)
 
-    def _joint_responses(self, team: list[Situation]) -> list[int]:
-        weq = expected_values(self.memory.extra, *self._joint_state(team), self._settings["fallback"])
-        return [self._best(weq[one.seat, : len(one.legal)], one) for one in team]
-
-    def _responses_in_turn(self, team: list[Situation]) -> list[int]:
-        """Each agent answers the choices of those before it, and the habits of those after it."""
-        chosen: list[int] = []
-        for position, one in enumerate(team):
-            values = self._row_of(self.memory.values.q, one)
-            others = [
-                (at, other) for at, other in enumerate(team) if other.state == one.state and at != position
-            ]
-            if others and not one.waiting:
-                company = np.zeros(self.layout.n_actions)
-                for at, other in others:
-                    if at < position:
-                        company[chosen[at]] += not other.waiting
-                    elif other.row >= 0 and not other.waiting:
-                        company += habits(self.memory.extra, other.row, other.seat)
-                values = values + company[: len(values)] * self._row_of(self.memory.extra.crowding, one)
-            chosen.append(self._best(values, one))
-        return chosen
+    def _greedy(self, team: list[AgentState]) -> list[int]:
+        return self._form.greedy(self.memory, team)

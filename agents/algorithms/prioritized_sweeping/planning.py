@@ -21,20 +21,20 @@ def span_of(model: WorldModel) -> float:
 
 
 @kernel
-def urge(model: WorldModel, row: int, change: float) -> None:
+def raise_priority(model: WorldModel, row: int, change: float) -> None:
     if change > _PRECISION * span_of(model):
         set_priority(model.queue, row, model.queue.priority[row] + change)
 
 
 @kernel
-def publish(model: WorldModel, row: int, value: float, novelty: float) -> None:
+def set_value(model: WorldModel, row: int, value: float, novelty: float) -> None:
     """Set what a state is worth, and queue those that lead to it."""
     state = model.states[row]
     change = abs(value - state.value) + span_of(model) * abs(novelty - state.novelty)
     state.value, state.novelty = value, novelty
     link = state.link if change else 0
     while link:
-        urge(model, model.links[link].source, change)
+        raise_priority(model, model.links[link].source, change)
         link = model.links[link].older
 
 
@@ -57,7 +57,7 @@ def back_up(model: WorldModel, q: np.ndarray, legal: np.ndarray, row: int, gamma
                 value += one.chance * gamma * model.states[one.target].value
                 ahead += one.chance * model.states[one.target].novelty
             outcome = one.older
-        q[row, action], model.scratch[action] = value + stays * gamma * old, ahead
+        q[row, action], model.scratch.novelty[action] = value + stays * gamma * old, ahead
         if stays:  # Retrying until it leaves has a closed form, which saves sweeping the loop.
             value /= max(1 - gamma * stays, 1 / _LONGEST_WAIT)
         if legal[row, action]:
@@ -65,7 +65,7 @@ def back_up(model: WorldModel, q: np.ndarray, legal: np.ndarray, row: int, gamma
     best = old if best == -math.inf else best
     if model.queue.priority[row]:
         set_priority(model.queue, row, 0.0)
-    publish(model, row, best, novelty if novelty > _LEAST_NOVELTY else 0.0)
+    set_value(model, row, best, novelty if novelty > _LEAST_NOVELTY else 0.0)
 
 
 @kernel

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.algorithms.company import Groups, new_groups
 from agents.algorithms.prioritized_sweeping.priority_queue import Queue, new_queue
 from agents.memory import STATE_POOL
-from agents.tabular.records import Zeros, record
+from agents.primitives.records import Zeros, record
+from agents.tabular.layout import Layout
 from servicezoo_core.jit import kernel
 
 OUTCOME_POOL, LINK_POOL = 1, 2
@@ -53,6 +55,12 @@ _POOLED = 1000  # the trials over which the variances are averaged
 _WARM_UP = 30  # the repeats before the noise is known well enough to call anything a change
 
 
+class Scratch(NamedTuple):
+    novelty: np.ndarray  # [action] float64, that to which each action of one state leads
+    movers: Groups
+    choosers: Groups
+
+
 class WorldModel(NamedTuple):
     """Outcomes and links count from 1, so that 0 ends a list."""
 
@@ -63,11 +71,11 @@ class WorldModel(NamedTuple):
     outcomes: np.ndarray  # [outcome] _OUTCOME
     links: np.ndarray  # [link] _LINK
     queue: Queue
-    scratch: np.ndarray  # [action] float64, the novelty that each action of one state leads to
+    scratch: Scratch
 
 
-def new_model(zeros: Zeros, capacities: Sequence[int], n_actions: int, setup: np.ndarray) -> WorldModel:
-    n_rows = capacities[STATE_POOL]
+def new_model(zeros: Zeros, capacities: Sequence[int], layout: Layout, setup: np.ndarray) -> WorldModel:
+    n_rows, n_actions = capacities[STATE_POOL], layout.n_actions
     return WorldModel(
         setup=setup,
         scale=np.zeros(1, _SCALE),
@@ -76,7 +84,9 @@ def new_model(zeros: Zeros, capacities: Sequence[int], n_actions: int, setup: np
         outcomes=zeros(capacities[OUTCOME_POOL] + 1, _OUTCOME),
         links=zeros(capacities[LINK_POOL] + 1, _LINK),
         queue=new_queue(zeros, n_rows),
-        scratch=zeros(n_actions, float),
+        scratch=Scratch(
+            zeros(n_actions, float), *(new_groups(zeros, layout.n_agents, n_actions) for _ in range(2))
+        ),
     )
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.tabular.records import Zeros
+from agents.primitives.records import Zeros
 from servicezoo_core.jit import compiled, kernel
 
 

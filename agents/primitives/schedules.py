@@ -1,12 +1,13 @@
 """Rates that change with the number of episodes learnt."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from agents.tabular.records import record
+from agents.primitives.records import record
 from servicezoo_core.checks import choice, number, whole
 from servicezoo_core.jit import kernel
 
@@ -19,8 +20,20 @@ SCHEDULE = record(start=float, end=float, episodes=np.int64, shape_code=np.int64
 class Schedule:
     """A rate that goes from `start` to `end` over `episodes` episodes, and then stays.
 
-    What changes by equal steps is the rate (`"linear"`), its logarithm (`"exponential"`) or its
-    reciprocal (`"harmonic"`). A dict with the same keys does as well wherever this is taken.
+    A dict with the same keys does as well wherever this is taken.
+
+    Args:
+        start: The rate in the learner's first episode.
+        end: The rate from episode `episodes` on.
+        episodes: How long the change takes.
+        shape: What changes by equal steps: the rate (`"linear"`), its logarithm (`"exponential"`) or its
+            reciprocal (`"harmonic"`).
+
+    Examples:
+        >>> import gymnasium, agents
+        >>> fading = agents.Schedule(1.0, 0.05, episodes=2000)
+        >>> agents.QLearning(gymnasium.make("FrozenLake-v1"), epsilon=fading).settings["epsilon"]["end"]
+        0.05
     """
 
     start: float
@@ -46,8 +59,25 @@ def checked_rate(name: str, value: Any) -> float | dict[str, Any]:
     return dataclasses.asdict(value) if isinstance(value, Schedule) else number(name, value, 0.0, 1.0)
 
 
-def schedule_record(rate: float | dict[str, Any]) -> tuple[float, float, int, int]:
-    """What `checked_rate` returned, as a `SCHEDULE`."""
+def _power_of_visits(text: str) -> float:
+    found = re.fullmatch(r"1/visits(?:\^(\d*\.?\d+))?", text.replace(" ", ""))
+    if not found:
+        raise ValueError(f'a step size is a number, a schedule, "1/visits" or "1/visits^0.7", not {text!r}')
+    return number("the power of visits", float(found[1] or 1), 0.0, 1.0)
+
+
+def checked_step_size(name: str, value: Any) -> float | dict[str, Any] | str:
+    """A rate, or the text of a step size that falls with the visits to each state and action."""
+    if not isinstance(value, str):
+        return checked_rate(name, value)
+    _power_of_visits(value)
+    return value
+
+
+def schedule_record(rate: float | dict[str, Any] | str) -> tuple[float, float, int, int]:
+    """A checked rate or step size, as a `SCHEDULE`."""
+    if isinstance(rate, str):
+        rate = _power_of_visits(rate)
     if isinstance(rate, dict):
         return rate["start"], rate["end"], rate["episodes"], SHAPES.index(rate["shape"])
     return rate, rate, 0, _LINEAR

@@ -20,6 +20,13 @@ def filled(dtype: np.dtype[Any], values: dict[str, Any]) -> np.ndarray:
     return result
 
 
+def writable(tree: Any) -> Any:
+    """Nested named tuples, with a copy of each array that is mapped from a file or is read-only."""
+    if isinstance(tree, np.ndarray):
+        return np.array(tree) if isinstance(tree, np.memmap) or not tree.flags.writeable else tree
+    return tree._make(map(writable, tree))
+
+
 def named_arrays(tree: Any, prefix: str = "") -> dict[str, np.ndarray]:
     """The arrays in nested named tuples, by dotted path."""
     if isinstance(tree, np.ndarray):
