@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.primitives.index import Index, find_or_add
-from agents.primitives.records import record
 from agents.primitives.schedules import rate_at
 from agents.values import Values, invalidate
-from servicezoo_core.jit import joining, kernel
+from servicezoo_core.jit import joining, kernel, record
 from servicezoo_core.streams import keyed
 
 STATE_POOL = 0  # `Memory.used[0]` counts table rows; a learner may number further pools

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.primitives.records import Zeros, record
-from servicezoo_core.jit import kernel
+from agents.primitives.records import Zeros
+from servicezoo_core.jit import kernel, record
 
 ROW = record(
     mask_key=np.uint64,  # a hash of the mask that `legal` holds; 0 before the first visit

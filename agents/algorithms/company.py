@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.primitives.records import Zeros, record
-from servicezoo_core.jit import kernel
+from agents.primitives.records import Zeros
+from servicezoo_core.jit import kernel, record
 
 _MEMBER = record(
     key=np.int64,
     leader=np.int32,  # the first agent of its group, or -1 if it is in none
     following=np.int32,  # the next agent of its group, or -1
     last=np.int32,  # a leader keeps this and the next for its group
-    size=np.int32,
+    count=np.int32,
     company=np.int32,  # the others in its group that take its action
 )
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
@@ -37,7 +37,7 @@ def _clear(groups: Groups) -> None:
         groups.slots[slot] = 0
     for agent in range(len(groups.members)):
         member = groups.members[agent]
-        member.leader, member.following, member.size, member.company = -1, -1, 0, 0
+        member.leader, member.following, member.count, member.company = -1, -1, 0, 0
 
 
 @kernel
@@ -53,15 +53,15 @@ def _join(groups: Groups, agent: int, key: int) -> int:
         slots[slot], members[agent].key = agent + 1, key
     members[agent].leader = slots[slot] - 1
     leader = members[slots[slot] - 1]
-    leader.last, leader.size = agent, leader.size + 1
-    return leader.size
+    leader.last, leader.count = agent, leader.count + 1
+    return leader.count
 
 
 @kernel
 def others(groups: Groups, agent: int) -> int:
     """How many other agents are in this one's group."""
     leader = groups.members[agent].leader
-    return groups.members[leader].size - 1 if leader >= 0 else 0
+    return groups.members[leader].count - 1 if leader >= 0 else 0
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Structured dtypes, which let kernels name many small values without passing many arrays."""
+"""Helpers for records and for the nested named tuples of arrays that kernels take."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,10 +6,6 @@ from typing import Any
 import numpy as np
 
 Zeros = Callable[[Any, Any], np.ndarray]  # (shape, dtype); `np.zeros`, or a stand-in that only counts bytes
-
-
-def record(**fields: Any) -> np.dtype[Any]:
-    return np.dtype(list(fields.items()), align=True)
 
 
 def filled(dtype: np.dtype[Any], values: dict[str, Any]) -> np.ndarray:

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from agents.primitives.records import record
 from servicezoo_core.checks import choice, number, whole
-from servicezoo_core.jit import kernel
+from servicezoo_core.jit import kernel, record
 
 SHAPES = ("linear", "exponential", "harmonic")
 _LINEAR, _EXPONENTIAL = 0, 1

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.memory import AGENT_STEP, Advance, Memory, Timestep, is_full, stepper
-from agents.primitives.records import filled, record
+from agents.primitives.records import filled
 from agents.tabular.learner import TabularLearner
 from agents.training.history import DISCOUNTED, INVOCATIONS, MESSAGES, RETURNS, STEPS
 from agents.training.interface import Counts, Tick
 from servicezoo_core.adapters.batch import Batch
 from servicezoo_core.envs import ParallelEnv, is_plain
 from servicezoo_core.game import OWN_DONE, OWN_REWARD, WAITING, Frame, Rules, World, clocked
-from servicezoo_core.jit import compiled, joining, kernel
+from servicezoo_core.jit import compiled, joining, kernel, record
 
 _SECONDS_PER_CALL = 0.05  # Compiled code ignores Ctrl-C, so it must return often.
 _TALLY = record(

@@ -86,6 +86,8 @@ def _check(learner: Any, env: Any, evaluate: Any, eval_every: int | None) -> Non
         raise ValueError(f"evaluate must be a function of a policy, not {evaluate!r}")
     if eval_every is not None and evaluate is None:
         raise ValueError("eval_every needs evaluate, a function of a policy")
+    if hasattr(learner, "train") and not hasattr(learner, "observe"):
+        raise ValueError(f"{type(learner).__name__} learns on a batch: call learner.train(env, steps)")
     if isinstance(learner, type) or not (isinstance(learner, TabularLearner) or isinstance(learner, Learner)):
         raise ValueError(f"a learner is an object with the methods act and observe, not {learner!r}")
     if evaluate is not None and not hasattr(learner, "policy"):

@@ -80,7 +80,7 @@ def saved_arrays(learner, path):
 @pytest.mark.parametrize(
     "change",
     [
-        {"version": 2},
+        {"version": 3},
         {"learner": "os.system"},
         {"settings": {"gamma": 10**400}},
         {"settings": []},

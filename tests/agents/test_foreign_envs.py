@@ -134,7 +134,7 @@ OBSERVATIONS = [
     ),
     (BOX, POINTS, {"bins": [[0.0, 0.95], 1]}),
     (BOX, POINTS, {"encoder": lambda point: (point > 0, "side")}),
-    (spaces.Text(5), ["a", "b", "ab"], {"encoder": str}),
+    (spaces.Text(5), ["a", "b", "ab"], {}),
 ]
 
 
@@ -228,7 +228,7 @@ def test_a_choice_made_for_another_observation_is_not_played(scripted):
         ({"questions": [0.5]}, "outside its space"),
         ({"observation_space": spaces.MultiDiscrete([2, 2]), "questions": [[0, -1]]}, "outside its space"),
         ({"observation_space": spaces.MultiDiscrete([2, 2]), "questions": [[0]]}, "outside its space"),
-        ({"observation_space": spaces.Text(3)}, "Pass encoder"),
+        ({"observation_space": spaces.Sequence(BOX)}, "Pass encoder"),
         ({"action_space": BOX}, "needs discrete actions"),
         ({"info": {"action_mask": [0]}}, "is empty"),
         ({"info": {"action_mask": [1, 1]}}, "needs shape"),

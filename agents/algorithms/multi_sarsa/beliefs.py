@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from agents.primitives.records import record
-from servicezoo_core.jit import kernel
+from servicezoo_core.jit import kernel, record
 from servicezoo_core.streams import below
 
 BELIEFS = record(fictitious_play=bool, counts=bool, off_policy=bool, samples=np.int64)

@@ -12,10 +12,10 @@ from agents.algorithms.company import Groups, count_company, group_choosers, gro
 from agents.algorithms.multi_sarsa.beliefs import is_sampled
 from agents.exploration import expected_value, explore
 from agents.memory import Memory, Timestep, masked_row
-from agents.primitives.records import Zeros, record
+from agents.primitives.records import Zeros
 from agents.tabular.layout import Layout
 from agents.values import Values, assign, best_value, step_size
-from servicezoo_core.jit import kernel
+from servicezoo_core.jit import kernel, record
 
 CROWD = 64  # With this many others in one state, a sample's mean is near that of all that is remembered.
 _SHIFT = record(action=np.int64, local=float)
@@ -167,7 +167,7 @@ def _choose(memory: Memory, timestep: Timestep) -> None:
                 ahead[agent] = expected_value(values, row, visits, plan, epsilon)
             _shift(team, values, row, n_shifted)
     for agent in range(len(seats) if largest > CROWD else 0):
-        for action in range(groups.tally.shape[1] if groups.members[agent].size > CROWD else 0):
+        for action in range(groups.tally.shape[1] if groups.members[agent].count > CROWD else 0):
             groups.tally[agent, action] = 0.0
     if beliefs.off_policy or plan.expected:
         return

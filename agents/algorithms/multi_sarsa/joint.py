@@ -9,10 +9,10 @@ from agents.algorithms.multi_sarsa.beliefs import is_sampled
 from agents.exploration import any_legal, expected_value, explore
 from agents.memory import Memory, Timestep, masked_row
 from agents.primitives.index import Index, find, find_or_add, new_index
-from agents.primitives.records import Zeros, record
+from agents.primitives.records import Zeros
 from agents.tabular.layout import Layout
 from agents.values import best_value, invalidate
-from servicezoo_core.jit import compiled, kernel
+from servicezoo_core.jit import compiled, kernel, record
 from servicezoo_core.streams import keyed
 
 JOINT_STATE_POOL, ENTRY_POOL = 1, 2

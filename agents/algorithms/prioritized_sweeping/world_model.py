@@ -8,9 +8,9 @@ import numpy as np
 from agents.algorithms.company import Groups, new_groups
 from agents.algorithms.prioritized_sweeping.priority_queue import Queue, new_queue
 from agents.memory import STATE_POOL
-from agents.primitives.records import Zeros, record
+from agents.primitives.records import Zeros
 from agents.tabular.layout import Layout
-from servicezoo_core.jit import kernel
+from servicezoo_core.jit import kernel, record
 
 OUTCOME_POOL, LINK_POOL = 1, 2
 END = -1
@@ -150,10 +150,10 @@ def _outcome(model: WorldModel, used: np.ndarray, row: int, cell: Any, target: i
 
 @kernel
 def _note_reward(scale: Any, reward: float) -> None:
-    scale.rewards += 1
-    error = reward - scale.mean
-    scale.mean += error / scale.rewards
-    scale.variance += (error * (reward - scale.mean) - scale.variance) / scale.rewards
+    scale.rewards += 1  # Below, `mean` as an attribute would be NumPy's method when Python runs this.
+    error = reward - scale["mean"]
+    scale["mean"] += error / scale.rewards
+    scale.variance += (error * (reward - scale["mean"]) - scale.variance) / scale.rewards
     scale.span = max(scale.span, abs(error), abs(reward))
 
 
