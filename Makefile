@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: demo test lint speed test-frameworks
+.PHONY: demo test lint site speed test-frameworks test-lowest
 
 demo: .venv/.base
 	$(BIN)/servicezoo compose
 
-test: lint
+test: lint site
 	$(BIN)/pytest -q -n 2 --dist loadfile
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/test_properties.py
 
@@ -17,6 +17,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+site: .venv/.dev
+	$(BIN)/mkdocs build --strict
+
 speed: .venv/.dev .venv-peers/.done
 	@$(BIN)/python benchmarks/speed/run.py --peers .venv-peers/bin/python
 
@@ -25,6 +28,12 @@ test-frameworks:
 	$(PYTHON) -m venv .venv-frameworks
 	.venv-frameworks/bin/python -m pip install --quiet -c constraints.txt -e . torch "ray[rllib]" torchrl pytest
 	.venv-frameworks/bin/pytest -q -m frameworks tests/test_frameworks.py
+
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/python tests/lowest_versions.py > .venv-lowest/pins.txt
+	.venv-lowest/bin/python -m pip install --quiet -c constraints.txt -c .venv-lowest/pins.txt -e ".[dev]"
+	.venv-lowest/bin/pytest -q -n 2 --dist loadfile
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

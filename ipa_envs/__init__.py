@@ -13,6 +13,7 @@ from ipa_envs.solver import Equilibrium, Optimum, competitive_equilibrium, optim
 from ipa_envs.static import STATIC_CLIENTS, ConstantDemand
 from ipa_envs.utilities import AmountUtility, PriceUtility, Utility
 from ipa_envs.welfare import Welfare, social_welfare
+from servicezoo_core import __version__
 from servicezoo_core.envs import vectorize
 from servicezoo_core.policies import BatchPolicy
 
@@ -33,6 +34,7 @@ __all__ = [
     "Tournament",
     "Utility",
     "Welfare",
+    "__version__",
     "best_response",
     "competitive_equilibrium",
     "demand_functions",

@@ -39,6 +39,12 @@ class Score(scores.Score):
         welfare: By all three measures.
         revenue: What the seller was paid.
         market: The market that was played.
+
+    Examples:
+        >>> import ipa_envs
+        >>> score = ipa_envs.evaluate(lambda seen, _: dict.fromkeys(seen, 50), ipa_envs.parallel_env())
+        >>> score.cleared, score.revenue
+        (1.0, 50.0)
     """
 
     cleared: float

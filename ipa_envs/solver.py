@@ -45,7 +45,13 @@ class _Clearing:
 
 @dataclass(frozen=True, eq=False)
 class Optimum(_Clearing):
-    """The best `price` and `allocation` by `measure`, with their `utilities` and `welfare`."""
+    """The best `price` and `allocation` by `measure`, with their `utilities` and `welfare`.
+
+    Examples:
+        >>> import ipa_envs
+        >>> round(ipa_envs.solve(ipa_envs.Market(), "nash").value, 2)
+        0.48
+    """
 
     measure: str
 
@@ -85,6 +91,11 @@ class Equilibrium(_Clearing):
     Attributes:
         regret: What the clients would gain in all by asking for other amounts at this price. It is 0 at a
             true equilibrium; where there is none, this is the nearest to one.
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.competitive_equilibrium(ipa_envs.Market()).regret
+        0.0
     """
 
     regret: float

@@ -17,6 +17,11 @@ class Welfare(NamedTuple):
         usw: Utilitarian: the sum of the utilities.
         esw: Egalitarian: the least.
         nash: Their product, with a negative one counted as 0.
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.Welfare(0.75, 0.25, 0.125).by("egalitarian")
+        0.25
     """
 
     usw: float

@@ -1,1 +1,3 @@
-"""Plumbing that the env packages and the learners share. See docs/architecture.md."""
+"""What the env packages and the learners share. See docs/architecture.md."""
+
+__version__ = "0.2.0"

@@ -63,6 +63,22 @@ class RuleScore(NamedTuple):
     normalized: float
 
 
+class Solution(Protocol):
+    """What every family's solver returns."""
+
+    @property
+    def quality(self) -> Any:
+        """The optimum; an upper bound on it unless `exact`."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether `policy` is proven to reach `quality`."""
+
+    @property
+    def policy(self) -> Any:
+        """The best policy found."""
+
+
 class _Baselines(Protocol):
     def is_stationary(self, game: Any) -> bool: ...
     def random_quality(self, game: Any, episode: int) -> float: ...

@@ -1,5 +1,6 @@
 """QoS-aware service composition as PettingZoo and Gymnasium envs. Importing this registers the ids."""
 
+from servicezoo_core import __version__
 from servicezoo_core.envs import vectorize
 from servicezoo_core.policies import BatchPolicy
 from wsc_envs import marketplace, network, workflows
@@ -34,6 +35,7 @@ __all__ = [
     "Score",
     "Service",
     "Solution",
+    "__version__",
     "deceptive_problem",
     "draw_services",
     "dynamic_regret",

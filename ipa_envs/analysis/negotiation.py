@@ -33,6 +33,11 @@ class Outcome:
 
     `status` is "cleared"; "surplus" (cleared at price 0 with supply left over); "deadlock" (the price
     is stuck at its cap); "cycle"; or "unfinished" (still moving when the rounds ran out).
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.negotiate(ipa_envs.Market(), [6, 6]).status
+        'deadlock'
     """
 
     status: str

@@ -20,7 +20,13 @@ SEARCH_POINTS = 10_100  # prices 0.001 apart in the paper's market
 
 @dataclass(frozen=True, eq=False)
 class BestResponse:
-    """What `best_response` found: the client's `gain`, and a `demand` that goes for it."""
+    """What `best_response` found: the client's `gain`, and a `demand` that goes for it.
+
+    Examples:
+        >>> import ipa_envs
+        >>> round(ipa_envs.best_response(ipa_envs.Market(), [5, 5]).amount)
+        5
+    """
 
     client: str
     current: float  # its utility with the given demand, as a mean over the starting prices

@@ -23,7 +23,13 @@ Names = Iterable[str] | str | None  # None is every entrant
 
 
 class Match(NamedTuple):
-    """One ordered pair. Its figures are means over the starting prices."""
+    """One ordered pair. Its figures are means over the starting prices.
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.tournament(ipa_envs.Market(), {"even": 5})["even", "even"].cleared
+        1.0
+    """
 
     first: str
     second: str
@@ -37,7 +43,13 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tournament:
-    """What `tournament` returns. `played[first, second]` is the `Match` of two entrants."""
+    """What `tournament` returns. `played[first, second]` is the `Match` of two entrants.
+
+    Examples:
+        >>> import ipa_envs
+        >>> ipa_envs.tournament(ipa_envs.Market(), {"even": 5, "greedy": 10}).cleared("greedy")
+        0.0
+    """
 
     names: tuple[str, ...]
     matches: dict[tuple[str, str], Match]
