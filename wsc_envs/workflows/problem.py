@@ -174,8 +174,16 @@ class WorkflowProblem(Immutable):
 
     @property
     def exact(self) -> bool:
-        """False if there are too many execution paths, so that an expected time or throughput is a bound."""
-        return all(one.exact for one, weight in zip(self.measures, self.weights, strict=True) if weight)
+        """False if an aggregate is only a bound: see `caveat`."""
+        return not self.caveat
+
+    @property
+    def caveat(self) -> str:
+        """Why the problem is not `exact`; empty if it is."""
+        if not self.workflow.exact:
+            return "the workflow's runs are overcounted (see its notes)"
+        exact = all(one.exact for one, weight in zip(self.measures, self.weights, strict=True) if weight)
+        return "" if exact else "there are too many execution paths"
 
     @functools.cached_property
     def digest(self) -> str:

@@ -79,7 +79,8 @@ class WorkflowSolution:
         if self.status == "infeasible":
             return f"infeasible: {self.reason}"
         if self.status == "optimal":
-            label = "optimal" if self.exact else "an upper bound, as there are too many execution paths"
+            bound = "an upper bound" if self._found().problem.workflow.exact else "not exact"
+            label = "optimal" if self.exact else f"{bound}, as {self.reason}"
             return f"{label}: quality {self.quality:.4f}"
         found = "none found" if self.gap is None else f"quality {self.quality:.4f}, gap {self.gap:.2%}"
         return f"stopped at the time limit: {found}, upper bound {self.upper_bound:.4f}"
@@ -124,7 +125,7 @@ def solve(
             f"the best is {bound.attribute.show(bound.attribute.precise_value(measure.best))}"
             for bound, measure, _ in hopeless
         )
-        return _infeasible(hopeless, reason, rows)
+        return _infeasible(problem, hopeless, reason, rows)
     costs = [(one, slope) for one, slope in zip(problem.measures, problem.slopes, strict=True) if slope]
     status, binding, upper_bound = search(
         problem, rows, costs, [one[1:] for one in problem.constraints], deadline
@@ -132,7 +133,10 @@ def solve(
     if status == "infeasible":
         conflict = _conflict(problem, rows, deadline)
         return _infeasible(
-            conflict, " and ".join(str(one.bound) for one in conflict) + " cannot be met together", rows
+            problem,
+            conflict,
+            " and ".join(str(one.bound) for one in conflict) + " cannot be met together",
+            rows,
         )
     best = None if binding is None else problem.assess(binding)
     if best is None and (fallback := greedy(problem)).sla_met:
@@ -140,7 +144,7 @@ def solve(
     if best is not None:
         upper_bound = best.quality if status == "optimal" else max(upper_bound, best.quality)
     return WorkflowSolution(
-        status, best, float(upper_bound), status == "optimal" and problem.exact, len(rows)
+        status, best, float(upper_bound), status == "optimal" and problem.exact, len(rows), (), problem.caveat
     )
 
 
@@ -156,9 +160,12 @@ def solved_once(problem: WorkflowProblem) -> WorkflowSolution:
     return dataclasses.replace(solution, composition=problem.assess(binding)) if binding else solution
 
 
-def _infeasible(constraints: Sequence[Constraint], reason: str, rows: np.ndarray) -> WorkflowSolution:
-    unmet = tuple(one.bound for one in constraints)
-    return WorkflowSolution("infeasible", None, None, True, len(rows), unmet, reason)
+def _infeasible(
+    problem: WorkflowProblem, constraints: Sequence[Constraint], reason: str, rows: np.ndarray
+) -> WorkflowSolution:
+    unmet, certain = tuple(one.bound for one in constraints), problem.workflow.exact
+    reason += "" if certain else f", though {problem.caveat}"
+    return WorkflowSolution("infeasible", None, None, certain, len(rows), unmet, reason)
 
 
 def _conflict(problem: WorkflowProblem, rows: np.ndarray, deadline: float) -> list[Constraint]:

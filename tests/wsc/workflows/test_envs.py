@@ -171,7 +171,7 @@ def test_overrides_reach_the_problem(catalog):
     assert team(sla=[]).observation_space("agent_0")["observation"].shape == ()
     with pytest.raises(ValueError, match="n_tasks cannot be set"):
         team(game.problem, n_tasks=3)
-    with pytest.raises(ValueError, match="Did you mean 'tightness'"):
+    with pytest.raises(TypeError, match="Did you mean 'tightness'"):
         team(tightnes=0.5)
 
 

@@ -99,6 +99,13 @@ def test_the_genetic_algorithm_is_seeded_and_finds_a_good_binding():
     assert 0.95 * solve(problem).quality <= first.quality <= solve(problem).quality + 1e-12
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_genetic_algorithm_keeps_a_tight_sla_at_50_by_50(seed):
+    assert genetic(
+        random_workflow_problem(50, 50, tightness="tight", seed=seed), seed=seed, generations=40
+    ).sla_met
+
+
 def test_the_genetic_algorithm_copes_with_fewer_bindings_than_its_population(make_problem):
     problem = make_problem("response_time<=600")
     assert genetic(problem).quality == pytest.approx(solve(problem).quality)

@@ -13,6 +13,7 @@ class BestUtility(BatchPolicy):
     def __init__(self, game: Any, *, seed: int = 0, episode: int = 0) -> None:
         self.shape = int(game.action_space.n), len(game.candidate_features)
         self.n_bounds = game.candidate_features.index("utility_loss") // 2
+        self.n_tasks = max(len(problem.tasks) for problem in game.problems)
 
     def cost(self, loss: np.ndarray, left: np.ndarray, use: np.ndarray, budgets: np.ndarray) -> np.ndarray:
         """[env, agent, action], from the candidates' features and the budgets [env, agent, 1, bound]."""
@@ -39,10 +40,10 @@ class WithinBudget(BestUtility):
 
 
 class FairShare(WithinBudget):
-    """Also pays for using more of a budget than the task's fair share, and for narrowing a budget."""
+    """Also pays for its use of the task's fair share of each budget, and for the budget that it gives up."""
 
-    P = (0.3, 2, 0.3)
+    USE_PRICE, BUDGET_PRICE = 0.15, 0.1  # from a grid, on pools of seed 1000
 
     def cost(self, loss: np.ndarray, left: np.ndarray, use: np.ndarray, budgets: np.ndarray) -> np.ndarray:
-        a, p, b = self.P
-        return super().cost(loss, left, use, budgets) + (a * use**p + b * (budgets - left)).sum(axis=-1)
+        prices = self.USE_PRICE * use**2 + self.BUDGET_PRICE * self.n_tasks * (budgets - left)
+        return super().cost(loss, left, use, budgets) + prices.sum(axis=-1)

@@ -1,5 +1,6 @@
 """The Box views and the global state, each made for a whole batch in one compiled call."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from servicezoo_core.checks import fits_memory
 from servicezoo_core.jit import compiled, kernel, record
 from wsc_envs.workflows.aggregation.chance import Chance
+from wsc_envs.workflows.aggregation.formula import Formula
 from wsc_envs.workflows.blocks.tree import distinct
 from wsc_envs.workflows.problem import WorkflowProblem
 from wsc_envs.workflows.rules import UNBOUND, Model, State, bind, chance
@@ -92,9 +94,19 @@ def _shares(problem: WorkflowProblem, constraint: Constraint, rounds: np.ndarray
         shares["weight"][chunk] = weight
         shares["fair"][chunk] = np.divide(own, spent, out=np.ones(len(chunk)), where=own > 0)
     shares["column"], shares["fair"] = measure.column, shares["fair"].clip(1e-9, 1)
-    if constraint.bound.expected and (is_chance or formula.peaks):
-        shares["weight"] = 0
+    weight = shares["weight"]
+    one_slope = np.isclose(weight, _least_weights(formula), 1e-12, 0) & ((weight >= 1) | (not formula.peaks))
+    weight[is_chance | ~one_slope] = 0
     return shares
+
+
+def _least_weights(formula: Formula) -> list[float]:
+    """The least that each task counts on any path that it is on."""
+    least = [np.inf] * (formula.n_tasks + len(formula.peaks)) + [1.0]
+    for atom, members in reversed([*enumerate([*formula.peaks, (formula.root,)], formula.n_tasks)]):
+        for inner, weight in itertools.chain(*members):
+            least[inner] = min(least[inner], weight * least[atom])
+    return least[: formula.n_tasks]
 
 
 @kernel

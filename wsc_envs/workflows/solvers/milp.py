@@ -25,7 +25,12 @@ Terms = Sequence[tuple[Measure, float]]
 
 
 def search(
-    problem: WorkflowProblem, rows: np.ndarray, costs: Terms, ceilings: Terms, deadline: float
+    problem: WorkflowProblem,
+    rows: np.ndarray,
+    costs: Terms,
+    ceilings: Terms,
+    deadline: float,
+    ruled_out: Sequence[np.ndarray] = (),
 ) -> tuple[str, np.ndarray | None, float]:
     """Maximise the sum of slope x (worst - burden) over `costs`, with each of `ceilings` kept.
 
@@ -33,7 +38,7 @@ def search(
     The program is a relaxation, by HiGHS's tolerances and by its chords of exp. So each of its answers is
     checked, and one that does not hold up is ruled out and makes the chords exact nearby.
     """
-    tried: list[np.ndarray] = []
+    tried = list(ruled_out)
     best, record = None, -np.inf
     has_chords = any(isinstance(measure.formula, Chance) for measure, _ in costs)
     while True:
@@ -155,9 +160,7 @@ class Program:
                 knots = np.unique(np.clip([low, high, *exact, *(high + _KNOTS)], low, max(low, high)))
                 shares.append(self._chords(_matrix([term], len(best)) @ atoms, exact[0], knots))
                 base += np.exp(knots[0])
-            self._at_most(
-                -OBJECTIVE_SCALE * sum(map(self._widened, shares)), OBJECTIVE_SCALE * (base - 1 + 1e-12)
-            )
+            self._at_most(-_RANGE * sum(map(self._widened, shares)), _RANGE * (base - 1 + 1e-12))
 
     def _chords(self, rise: Any, start: float, knots: np.ndarray) -> Any:
         """At most the chords of exp between `knots`, at start + rise, less exp of the first knot."""
