@@ -13,7 +13,7 @@ class Settings:
 
     learning_rate: float = 1e-2
     anneal: bool = True
-    gamma: float = 0.99
+    gamma: float = 0.9
     gae_lambda: float = 0.8
     clip: float = 0.2
     entropy: float = 0.01
