@@ -8,7 +8,7 @@ from matplotlib.patches import Rectangle
 
 from servicezoo_core.io.display import new_figure, plot_text, printable
 from wsc_envs.workflows.blocks import Block
-from wsc_envs.workflows.blocks.layout import BACK, GAP, STOP, TASK_HEIGHT, TASK_WIDTH, Layout, Point
+from wsc_envs.workflows.blocks.layout import DOWN, GAP, STOP, TASK_HEIGHT, TASK_WIDTH, UP, Layout, Point
 
 _INK, _UNBOUND, _BOUND, _CURRENT = "#44505c", "#f2f4f6", "#cfe6f7", "#ffd98a"
 _CAPTION_INCHES = 0.2
@@ -72,14 +72,14 @@ def draw_workflow(
         write((x + 0.05, y + high - 0.03), text, ha="left", va="top")
     for symbol in dict.fromkeys(symbol for _, symbol in layout.marks):
         xs, ys = zip(*(point for point, kind in layout.marks if kind == symbol), strict=True)
-        if symbol != BACK:
+        if symbol not in (UP, DOWN):
             shape = "o" if symbol == STOP else "D"
             axes.scatter(xs, ys, s=1.6 * font**2, marker=shape, c="white", edgecolors=_INK, linewidths=0.8)
         hollow = {"facecolors": "white", "edgecolors": _INK} if symbol == "o" else {"c": _INK}
         axes.scatter(
             xs,
             ys,
-            s=(0.3 if symbol in (BACK, STOP) else 0.6) * font**2,
+            s=(0.3 if symbol in (UP, DOWN, STOP) else 0.6) * font**2,
             marker=symbol,
             linewidths=1,
             **hollow,

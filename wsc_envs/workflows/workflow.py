@@ -32,7 +32,7 @@ class Workflow:
     Attributes:
         tasks: the names, each before those that run after it. Bindings follow this order.
         runs: how often each task runs, in expectation.
-        exact: False where what runs depends on timing, so that runs and QoS are bounds on the worse side.
+        exact: False where what runs depends on timing, so that runs, times and costs are upper bounds.
         notes: those given, and the reason wherever it is not exact.
 
     Examples:

@@ -191,6 +191,15 @@ def test_random_graphs_agree_with_the_simulator_or_are_unsound_there_too(tmp_pat
     assert 40 < sum(check_random_graph(seed, tmp_path) for seed in range(150)) < 140
 
 
+def test_a_long_chain_of_early_ends_keeps_its_least_likely_path():
+    parts = [part for n in range(1200) for part in (f"t{n}", Gateway(f"on {n}?"))]
+    flows = [*itertools.pairwise(range(len(parts))), *((n, None) for n in range(1, len(parts), 2))]
+    workflow, ones = Workflow(Parallel(Chart(parts, flows), "z")), np.ones(1201)
+    assert aggregate(workflow, "time", expected=False)(ones) == 1200  # whose chance is below any float
+    assert aggregate(workflow, "sum", expected=True)(ones) == pytest.approx(3)
+    assert success(workflow)(ones) == pytest.approx(1 + math.log(2 * math.e - 1))
+
+
 def retry(*flows, **options):
     return Chart(
         ["a", Gateway("ok?"), "b"],

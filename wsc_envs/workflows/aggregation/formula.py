@@ -53,9 +53,7 @@ class Builder:
 
     def peak(self, terms: Iterable[Sum], *, flatten: bool = False) -> Sum:
         """The largest of the terms. With `flatten`, a term that is just a peak gives its members."""
-        members: set[Sum] = set()
-        for term in terms:
-            members.update(self._members(term) if flatten else [term])
+        members = self._flattened(terms) if flatten else set(terms)
         members.discard(())  # burdens are never negative, so an empty sum is never the largest
         if len(members) < 2:
             return members.pop() if members else ()
@@ -65,10 +63,16 @@ class Builder:
         """The same value as one atom, so that a long sum is not copied into all that use it."""
         return term if len(term) < 3 else self._atom((term,))
 
-    def _members(self, term: Sum) -> list[Sum]:
-        if len(term) != 1 or term[0][0] < self.n_tasks or term[0][1] != 1:
-            return [term]
-        return [inner for member in self._peaks[term[0][0] - self.n_tasks] for inner in self._members(member)]
+    def _flattened(self, terms: Iterable[Sum]) -> set[Sum]:
+        members, opened, waiting = set(), set(), list(terms)
+        while waiting:
+            term = waiting.pop()
+            if len(term) != 1 or term[0][0] < self.n_tasks or term[0][1] != 1:
+                members.add(term)
+            elif term not in opened:
+                opened.add(term)
+                waiting += self._peaks[term[0][0] - self.n_tasks]
+        return members
 
     def _atom(self, members: tuple[Sum, ...]) -> Sum:
         if members not in self._atoms:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 
 from servicezoo_core.checks import choice, number, whole
 from wsc_envs.workflows.blocks.chain import Ending
+from wsc_envs.workflows.blocks.dag import Graph
 from wsc_envs.workflows.blocks.net import EXCLUSIVE, GATEWAYS, INCLUSIVE, PARALLEL, Cycle, Net
 from wsc_envs.workflows.blocks.tokens import MAX_OUTCOMES, Node, Route, TokenGame
-from wsc_envs.workflows.blocks.tree import MAX_COUNT, Block, Graph, checked_name, distinct, shares
+from wsc_envs.workflows.blocks.tree import MAX_COUNT, Block, checked_name, distinct, shares
 
 DEFAULT_CHANCE = 0.5  # of a flow out of an inclusive gateway
 UNCOVERED = 0.01  # the share of a loop's runs that may be longer than its default most

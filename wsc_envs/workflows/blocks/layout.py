@@ -5,14 +5,15 @@ import math
 from typing import NamedTuple
 
 from wsc_envs.workflows.blocks.chart import Chart, Flow, Gateway, Terminate
-from wsc_envs.workflows.blocks.tree import Block, Choice, Dag, Graph, Instances, Loop, Task
+from wsc_envs.workflows.blocks.dag import Dag, Graph
+from wsc_envs.workflows.blocks.tree import Block, Choice, Instances, Loop, Task
 
 Point = tuple[float, float]
 TASK_WIDTH, TASK_HEIGHT, ROW, GAP = 1.5, 0.62, 0.85, 0.3
 _FORK, _LABELLED_FORK, _LOOP_ROOM = 0.35, 0.75, 0.4
 _LANE = 0.2  # the room for a flow that passes above or below a chart's columns
 SYMBOLS = {"exclusive": "x", "parallel": "+", "inclusive": "o"}
-STOP, BACK = "s", "<"
+STOP, UP, DOWN = "s", "^", "v"
 
 
 class Frame(NamedTuple):
@@ -28,7 +29,7 @@ class Layout:
 
     def __init__(self, root: Block) -> None:
         self.tasks: dict[str, Point] = {}  # centres
-        self.marks: list[tuple[Point, str]] = []  # gateways, ends, and the heads of flows that go back
+        self.marks: list[tuple[Point, str]] = []  # gateways, ends, and the heads of flows that take a lane
         self.lines: list[list[Point]] = []
         self.labels: list[tuple[Point, str]] = []
         self.loops: list[Frame] = []
@@ -40,7 +41,7 @@ class Layout:
         """The positions of the parts in each column, the gap between columns and the margin at each side."""
         places = list(range(len(block.parts)))
         if isinstance(block, Graph):
-            return block.layers(), 3 * GAP, _FORK
+            return block.layers(), 3 * GAP, _LABELLED_FORK if isinstance(block, Chart) else _FORK
         if block.side_by_side:
             return [places] if places else [], GAP, _LABELLED_FORK if isinstance(block, Choice) else _FORK
         return [[place] for place in places], GAP, GAP / 2 if isinstance(block, Loop) else 0.0
@@ -135,7 +136,7 @@ class Layout:
                 out, back = clear[0] + 0.22, entry[0] - 0.22
                 line[2:2] = [(out, leaving[1]), (out, height), (back, height), (back, entry[1])]
                 at = out + math.copysign(0.3, lane), height
-                self.marks += [(((out + back) / 2, height), BACK)] * (lane < 0)
+                self.marks.append(((back, entry[1] + math.copysign(0.1, lane)), DOWN if lane > 0 else UP))
             self.lines.append(line)
             self.labels += [(at, text)] if text else []
 

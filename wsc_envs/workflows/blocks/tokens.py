@@ -16,7 +16,7 @@ from wsc_envs.workflows.blocks.tree import MAX_BLOCKS, Block
 MAX_OUTCOMES = 4096  # of one episode
 CUT_SHORT = (
     "An end event stops parallel branches, whose tasks may or may not have run by then. "
-    "They count in full, so runs and QoS are bounds on the worse side"
+    "They count in full, so runs, times and costs are upper bounds"
 )
 AWAITED = (
     "A loop starts a branch that it never joins. Each round is taken to wait for that branch, "

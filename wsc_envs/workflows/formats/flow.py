@@ -3,6 +3,7 @@
 Work lies on the edges. Each node either merges several edges into one, or splits one into several.
 """
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import networkx as nx
@@ -47,21 +48,27 @@ class FlowGraph:
         """The whole graph as one block. It is a chart of this name if it has an end that is caught."""
         self._close()
         graph = self._graph
-        while (
-            any(self._changed)
-            or self._fold_regions(PARALLEL)
-            or self._open_stops()
-            or self._fold_regions(EXCLUSIVE, CATCH)
-        ):
+        while any(self._changed) or self._fold_more():
             for fold, changed in zip(self._folds, self._changed, strict=True):
                 nodes = self._in_order(changed)
                 changed.clear()
                 for node in nodes:
                     if node in graph:
                         fold(node)
-        if len(graph) > 2:
-            return as_chart(graph, self._in_order(set(graph) - {SINK}), name)
-        return self._only(graph.out_edges, SOURCE)[2][0].block()
+        _, first, (opening,) = self._only(graph.out_edges, SOURCE)
+        if first == SINK:
+            return opening.block()
+        first = SOURCE if opening.steps else first
+        return as_chart(graph, [first, *self._in_order(set(graph) - {first, SOURCE, SINK})], name)
+
+    def _fold_more(self) -> bool:
+        """Try what is needed only once no pattern is left, the least drastic first."""
+        return (
+            self._fold_regions(nx.weakly_connected_components, PARALLEL)
+            or self._open_stops()
+            or self._fold_regions(nx.strongly_connected_components, EXCLUSIVE, CATCH)
+            or self._fold_regions(nx.weakly_connected_components, EXCLUSIVE, CATCH)
+        )
 
     def _close(self) -> None:
         """Require that everything lies between the start and an end."""
@@ -191,12 +198,14 @@ class FlowGraph:
                 self.link(node, SINK)
         return any(self._changed)
 
-    def _fold_regions(self, *kinds: str) -> bool:
+    def _fold_regions(self, components: Callable[[Any], Iterable[set[Any]]], *kinds: str) -> bool:
         """Gateways of one kind that do not nest still make a block, if one way leads in and one out."""
         graph = self._graph
         alike = graph.subgraph(node for node in graph if self._kind(node) in kinds and node != SOURCE)
-        for members in list(nx.weakly_connected_components(alike)):
+        for members in list(components(alike)):
             region = self._in_order(members)
+            if len(region) == 1 and self._kind(region[0]) != CATCH:
+                continue
             entries = [edge for edge in graph.in_edges(region) if edge[0] not in members]
             exits = [target for _, target in graph.out_edges(region) if target not in members]
             if len(entries) != 1 or not (len(exits) == 1 or set(exits) == {SINK}):

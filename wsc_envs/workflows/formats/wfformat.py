@@ -26,7 +26,7 @@ class _Task(_Table):
 
 class _File(_Table):
     id: str
-    sizeInBytes: float = Field(ge=0, le=1e100)
+    sizeInBytes: float | None = Field(None, ge=0, le=1e100)
 
 
 class _Specification(_Table):
@@ -72,7 +72,7 @@ def _with_bytes(edges: set[tuple[int, int]], specification: _Specification) -> l
     listed = collections.defaultdict(set)
     for file in specification.files:
         listed[file.id].add(file.sizeInBytes)
-    sizes = {key: found.pop() for key, found in listed.items() if len(found) == 1}
+    sizes = {key: size for key, (size, *others) in listed.items() if size is not None and not others}
     written = [set(task.outputFiles) for task in specification.tasks]
     read = [set(task.inputFiles) for task in specification.tasks]
     result: list[tuple[Any, ...]] = []
