@@ -57,15 +57,16 @@ class SingleSite(_Rule):
 
 
 class BestResponse(_Rule):
-    """A best response to the neighbours, which anneals from a noisy one. Each pair is (at first, at last).
+    """A best response to the neighbours' last choices. Each pair is (in the first round, in the last).
 
     Args:
-        chance: That an agent responds in a round, and does not keep its last choice.
-        temperature: Of logit noise. The first round and the last have none.
-        memory: How far it responds to `mean_edge_cost` in place of `edge_cost`, as in fictitious play.
+        chance: That an agent responds in a round, and does not keep its last choice. Past 1, it is sure.
+        takes_turns: Whether it responds only when it has the `turn`.
+        temperature: Of logit noise, where it is above 0. The first round has none.
         edge_weight: How much the edges' cost counts against the service's value.
+        memory: How far it responds to `mean_edge_cost` in place of `edge_cost`, as in fictitious play.
         restlessness: A penalty on the last choice, for each unit of `load`. It falls to 0.
-        site_first: A penalty on `site_rank`, for each unit of `load`. It halves in each round.
+        site_first: A penalty on `site_rank`, for each unit of `load`. It falls to a third in each round.
     """
 
     def __init__(
@@ -74,7 +75,8 @@ class BestResponse(_Rule):
         *,
         seed: int = 0,
         episode: int = 0,
-        chance: tuple[float, float] = (0.6, 0.6),
+        chance: tuple[float, float] = (1.0, 1.0),
+        takes_turns: bool = False,
         temperature: tuple[float, float] = (0.0, 0.0),
         edge_weight: tuple[float, float] = (1.0, 1.0),
         memory: float = 0.0,
@@ -83,23 +85,25 @@ class BestResponse(_Rule):
     ) -> None:
         super().__init__(game, seed=seed)
         self.schedules = np.array([chance, temperature, edge_weight], np.float32)
-        self.memory, self.restlessness = number("memory", memory), number("restlessness", restlessness)
+        self.takes_turns, self.memory = takes_turns, number("memory", memory)
+        self.restlessness = number("restlessness", restlessness)
         self.site_first = number("site_first", site_first)
 
     def preference(self, seen: dict[str, np.ndarray]) -> np.ndarray:
-        last = min(self.game.rounds, self.game.max_cycles) - 1
         now, shape = round(float(seen["elapsed"].max()) * self.game.rounds), seen["value"].shape
-        gone = now / max(last, 1)
+        gone = now / max(min(self.game.rounds, self.game.max_cycles) - 1, 1)
         chance, temperature, edge_weight = self.schedules @ np.array([1 - gone, gone], np.float32)
         cost = seen["edge_cost"] + self.memory * (seen["mean_edge_cost"] - seen["edge_cost"])
         bias = (
-            self.site_first * 0.5**now * seen["site_rank"] + self.restlessness * (1 - gone) * seen["chosen"]
+            self.site_first * 3.0**-now * seen["site_rank"] + self.restlessness * (1 - gone) * seen["chosen"]
         )
         gain = seen["value"] - edge_weight * cost - seen["load"] * bias
-        if 0 < now < last and temperature > 0:
+        if now == 0:
+            return gain
+        if temperature > 0:
             gain -= temperature * np.log(self.rng.standard_exponential(shape, np.float32) + 1e-30)
-        keeps = (self.rng.random((*shape[:2], 1)) >= chance) & (now > 0)
-        return np.where(keeps, seen["chosen"], gain)
+        responds = (self.rng.random((*shape[:2], 1)) < chance) & (seen["turn"] >= self.takes_turns)
+        return np.where(responds, gain, seen["chosen"])
 
 
 def _rule(kind: type[_Rule], about: str, **settings: Any) -> Baseline:
@@ -110,18 +114,31 @@ def _rule(kind: type[_Rule], about: str, **settings: Any) -> Baseline:
 BASELINES = {
     "greedy": _rule(BestService, "Each agent takes its best service."),
     "single-site": _rule(SingleSite, "All gather at the best single site."),
-    "best-response": _rule(BestResponse, "Each agent answers its neighbours' last choices, with chance 0.6."),
+    "best-response": _rule(
+        BestResponse, "Each agent answers its neighbours' last choices, with chance 0.6.", chance=(0.6, 0.6)
+    ),
     "annealed": _rule(
-        BestResponse, "Best response with logit noise that cools.", chance=(0.7, 0.6), temperature=(0.2, 0.0)
+        BestResponse,
+        "Best response with logit noise that cools.",
+        chance=(0.6, 0.67),
+        temperature=(0.17, -0.05),
     ),
     "fictitious-play": _rule(
         BestResponse,
-        "Annealed best response to the running mean of the edges' costs, from the best sites.",
-        chance=(0.9, 0.67),
-        temperature=(0.1, 0.0),
-        edge_weight=(0.7, 2.3),
-        memory=0.88,
+        "Best response to the running mean of the edges' costs, starting from the best sites.",
+        chance=(1.2, 0.73),
+        edge_weight=(1.25, 1.7),
+        memory=1.25,
         restlessness=0.07,
-        site_first=0.2,
+        site_first=0.07,
+    ),
+    "take-turns": _rule(
+        BestResponse,
+        "Neighbours respond in alternate rounds, starting from the best sites, and restless at first.",
+        takes_turns=True,
+        edge_weight=(0.35, 0.85),
+        memory=0.3,
+        restlessness=0.33,
+        site_first=0.7,
     ),
 }

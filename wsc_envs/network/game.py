@@ -31,7 +31,8 @@ class NetworkGame(Game):
         "candidates" has, for each candidate: its QoS scaled to [0, 1]; `value`, its Eq. 3; `site_rank`, 0 at
         the best single site and near 1 at the worst; `edge_cost`, what its edges would cost at the
         neighbours' last choices; `mean_edge_cost`, a running mean of that; and `chosen`. Then come `elapsed`,
-        the share of the rounds that is gone, `own_value`, and `load`, its edges' cost at the longest delay.
+        the share of the rounds that is gone; `own_value`; `turn`, which is 0 and 1 in alternate rounds and
+        opposite across the heaviest edges; and `load`, its edges' cost at the longest delay.
     Start:
         Nothing is bound, and edges cost 0.
     Rewards:
@@ -145,6 +146,7 @@ class NetworkGame(Game):
                 ranks = one.site_ranks[one.sites[one.offered]] / len(one.site_ranks)
                 known = one.by_task(np.column_stack([qos, one.values[one.offered], ranks]), 0)
                 candidates[index, :, : known.shape[1], : known.shape[2]] = known
+                agents[index, :, AGENT_FEATURES.index("turn")] = one.sides
                 agents[index, :, AGENT_FEATURES.index("load")] = one.loads * one.delays.table.max()
             self.memo["features"] = np.concatenate([candidates.reshape(*shape[:2], -1), agents], axis=2)
         return self.memo["features"]
@@ -158,9 +160,9 @@ class NetworkGame(Game):
     def features(self, world: World) -> np.ndarray:
         if self.view == "flat":
             return super().features(world)
-        fixed, elapsed = self._fixed_features(), world.frame.cycles / self.rounds
-        features = np.empty((len(elapsed), *fixed.shape[1:]), np.float32)  # NumPy's large pages are quicker
-        rules.write_candidates_view(features, fixed, self.model.counts, world.state, elapsed)
+        fixed, cycles = self._fixed_features(), world.frame.cycles
+        features = np.empty((len(cycles), *fixed.shape[1:]), np.float32)  # NumPy's large pages are quicker
+        rules.write_candidates_view(features, fixed, self.model.counts, world.state, cycles, self.rounds)
         return features
 
     def states(self, world: World) -> np.ndarray:

@@ -19,7 +19,7 @@ from wsc_envs.workflows.problem import as_catalog
 
 DEFAULT_TASKS = 24
 DEFAULT_SITES = 16
-SHORTEST_DELAY = 0.5  # between two generated sites; the longest is 1
+SHORTEST_DELAY = 0.8  # between two generated sites; the longest is 1
 PARENT_WINDOW = 6  # a generated task has one or two parents among this many before it
 
 

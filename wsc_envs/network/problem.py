@@ -155,6 +155,16 @@ class NetworkProblem(Immutable):
         ]
         return np.argsort(np.argsort(np.negative(gathered).round(9), kind="stable"))
 
+    @functools.cached_property
+    def sides(self) -> np.ndarray:
+        """[task] 0 or 1, differing across the heaviest edges: a colouring of a maximum spanning forest."""
+        import networkx as nx
+
+        graph = nx.empty_graph(len(self.tasks))
+        graph.add_weighted_edges_from(zip(*self.edges.T.tolist(), self.data.tolist(), strict=True))
+        colours = nx.bipartite.color(nx.maximum_spanning_tree(graph))
+        return np.array([colours[task] for task in range(len(self.tasks))])
+
     def random_value(self) -> float:
         """The expected value when every agent chooses uniformly."""
         shares = np.zeros((len(self.tasks), len(self.delays.sites)))

@@ -10,7 +10,7 @@ from servicezoo_core.jit import compiled, kernel
 UNBOUND = -1
 NEWEST_SHARE = 0.5  # of the last round in `mean_edge_cost`
 CHANGING_FEATURES = ("edge_cost", "mean_edge_cost", "chosen")  # the last of each candidate's features
-AGENT_FEATURES = ("elapsed", "own_value", "load")
+AGENT_FEATURES = ("elapsed", "own_value", "turn", "load")
 _N_CHANGING, _N_AGENT = len(CHANGING_FEATURES), len(AGENT_FEATURES)
 
 
@@ -111,7 +111,7 @@ RULES = Rules(reset, step)
 
 @compiled
 def write_candidates_view(
-    features: np.ndarray, fixed: np.ndarray, counts: np.ndarray, state: State, elapsed: np.ndarray
+    features: np.ndarray, fixed: np.ndarray, counts: np.ndarray, state: State, cycles: np.ndarray, rounds: int
 ) -> None:
     """`features` [env, task, feature] from `fixed` [problem, task, feature], which lacks what changes."""
     n_envs, n_tasks, width = features.shape
@@ -127,8 +127,10 @@ def write_candidates_view(
                 features[env, task, np.uint64(place + 1)] = state.mean_costs[env, task, candidate]
             if state.choice[env, task] != UNBOUND:
                 features[env, task, (state.choice[env, task] + 1) * each - 1] = 1.0
-            features[env, task, width - _N_AGENT] = elapsed[env]
+            features[env, task, width - _N_AGENT] = cycles[env] / rounds
             features[env, task, width - _N_AGENT + 1] = state.own[env, task]
+            if cycles[env] % 2:
+                features[env, task, width - _N_AGENT + 2] = 1 - fixed[problem, task, width - _N_AGENT + 2]
 
 
 @compiled
