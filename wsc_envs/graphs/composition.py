@@ -10,7 +10,7 @@ import numpy as np
 from servicezoo_core.io.display import html_table
 from servicezoo_core.playing import our_env
 from wsc_envs.graphs.model.attributes import EndToEnd, end_to_end
-from wsc_envs.graphs.model.conditions import congest, expected_qos
+from wsc_envs.graphs.model.conditions import congested, expected_qos
 from wsc_envs.graphs.problem import Problem
 from wsc_envs.graphs.rules import NONE
 from wsc_envs.graphs.viewer import path_figure
@@ -68,7 +68,7 @@ class Composition(Sequence[str]):
                 expected_qos(tables, conditions, 0, service, self.episode, row)
         for load, row in zip(self.loads, values, strict=False):
             if load > 1:
-                congest(tables, conditions, 0, load, row)
+                row[:] = [congested(tables, conditions, 0, *one, load) for one in enumerate(row)]
         return values
 
     @property

@@ -102,7 +102,7 @@ class TablePolicy(PlanPolicy):
 
 
 class BestAdvertised(BatchPolicy):
-    """Takes the legal service with the best Eq. 3 in the "candidates" view. Subclasses take lower ranks."""
+    """Takes the legal service with the best Eq. 3 in the "candidates" view."""
 
     def __init__(self, game: CompositionGame, *, seed: int = 0, episode: int = 0) -> None:
         self.game, self.episode = game, episode
@@ -112,18 +112,14 @@ class BestAdvertised(BatchPolicy):
         """Each candidate's lead over the worst possible service, from its scaled attributes."""
         return qos @ self.weights - self.weights.clip(max=0).sum()
 
-    def ranks(self, observed: Observed, merits: np.ndarray, n_legal: np.ndarray) -> np.ndarray | None:
-        """[env, agent] How many better services to pass over."""
-        return None
+    def choose(self, merits: np.ndarray, observed: Observed) -> np.ndarray:
+        """The actions, from merits [env, agent, action] that are -inf where masked."""
+        return merits.argmax(axis=2)
 
     def act(self, observed: Observed) -> np.ndarray:
         masks: Any = observed.masks
         qos = observed.observations[:, :, :-1].reshape(*masks.shape, -1)
-        merits, n_legal = np.where(masks, self.merits(qos), -np.inf), masks.sum(axis=2)
-        if (ranks := self.ranks(observed, merits, n_legal)) is None:
-            return merits.argmax(axis=2)
-        ranks = np.minimum(ranks, n_legal - 1)[..., None]
-        return np.take_along_axis(np.argsort(-merits, kind="stable"), ranks, axis=2)[..., 0]
+        return self.choose(np.where(masks, self.merits(qos), -np.inf), observed)
 
 
 class BestWithRetries(BestAdvertised):
@@ -143,25 +139,49 @@ class KthBest(BestAdvertised):
         self, game: CompositionGame, *, seed: int = 0, episode: int = 0, k: int | None = None
     ) -> None:
         super().__init__(game, episode=episode)
-        self.skipped = count_lures(game.masks.shape[1]) if k is None else whole("k", k, 1) - 1
+        self.k = count_lures(game.masks.shape[1]) + 1 if k is None else whole("k", k, 1)
 
-    def ranks(self, observed: Observed, merits: np.ndarray, n_legal: np.ndarray) -> np.ndarray:
-        return np.full_like(n_legal, self.skipped)
+    def choose(self, merits: np.ndarray, observed: Observed) -> np.ndarray:
+        best_k = np.sort(merits)[:, :, -self.k :]
+        return (merits == best_k.min(axis=2, where=best_k > -np.inf, initial=np.inf, keepdims=True)).argmax(
+            axis=2
+        )
 
 
-class KthBestThenBest(KthBest):
-    """Takes the best at the last two nodes before the end, after which no service can lure."""
+class KthBestOrFarBetter(KthBest):
+    """Takes the best service after all where it leads by `margin`, and at the last two nodes before the end.
 
-    def ranks(self, observed: Observed, merits: np.ndarray, n_legal: np.ndarray) -> np.ndarray:
+    The margin is a share of the range of rewards.
+    """
+
+    def __init__(
+        self,
+        game: CompositionGame,
+        *,
+        seed: int = 0,
+        episode: int = 0,
+        k: int | None = None,
+        margin: float = 0.14,
+    ) -> None:
+        super().__init__(game, episode=episode, k=k)
+        self.margin = number("margin", margin, 0) * np.abs(self.weights).sum()
+
+    def choose(self, merits: np.ndarray, observed: Observed) -> np.ndarray:
+        kth = super().choose(merits, observed)
+        lead = merits.max(axis=2) - np.take_along_axis(merits, kth[..., None], axis=2)[..., 0]
         nodes_left = (1 - observed.observations[:, :, -1]) * (self.game.observation_sizes[0] - 1)
-        return np.where(nodes_left < 2.5, 0, self.skipped)
+        return np.where((lead > self.margin) | (nodes_left < 2.5), merits.argmax(axis=2), kth)
+
+
+def _at_ranks(merits: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(np.argsort(-merits, kind="stable"), ranks[..., None], axis=2)[..., 0]
 
 
 class IthBest(BestAdvertised):
     """Agent i takes the i-th best service, starting again at the top when they run out."""
 
-    def ranks(self, observed: Observed, merits: np.ndarray, n_legal: np.ndarray) -> np.ndarray:
-        return np.arange(n_legal.shape[1]) % n_legal
+    def choose(self, merits: np.ndarray, observed: Observed) -> np.ndarray:
+        return _at_ranks(merits, np.arange(merits.shape[1]) % np.isfinite(merits).sum(axis=2))
 
 
 @compiled
@@ -188,10 +208,10 @@ class Spread(BestAdvertised):
     """
 
     def __init__(
-        self, game: CompositionGame, *, seed: int = 0, episode: int = 0, overlap: float = 0.5
+        self, game: CompositionGame, *, seed: int = 0, episode: int = 0, overlap: float = 0.6
     ) -> None:
         super().__init__(game, episode=episode)
         self.congestion = game.scenario.congestion * number("overlap", overlap, 0, 1)
 
-    def ranks(self, observed: Observed, merits: np.ndarray, n_legal: np.ndarray) -> np.ndarray:
-        return _places_in_turn(-np.sort(-merits), self.congestion)
+    def choose(self, merits: np.ndarray, observed: Observed) -> np.ndarray:
+        return _at_ranks(merits, _places_in_turn(-np.sort(-merits), self.congestion))

@@ -68,14 +68,11 @@ def _clear(info: Info, env: int, agent: int) -> None:
 
 
 @kernel
-def _place(world: World, env: int, agent: int, node: int, plain: bool) -> None:
-    tables, problem = world.model.tables, _problem(world, env, plain)
+def _place(world: World, env: int, agent: int, node: int, mask_row: int, plain: bool) -> None:
     world.state.node[env, agent] = node
     world.frame.observation[env, agent, 0] = node
-    world.info.own_done[env, agent] = tables.counts[problem, node] == 0
-    conditions, episode = world.model.conditions, world.frame.episode[env]
-    block = 0 if plain else problem * conditions.mask_periods + mask_period(conditions, episode)
-    world.frame.mask_row[env, agent] = block * tables.counts.shape[1] + node
+    world.frame.mask_row[env, agent] = mask_row
+    world.info.own_done[env, agent] = world.model.tables.counts[_problem(world, env, plain), node] == 0
 
 
 @kernel
@@ -98,11 +95,13 @@ def reset(world: World, env: int) -> None:
         state.walked[env, edge] = NONE
     for node in range(state.parent.shape[1]):
         state.parent[env, node] = NONE
+    conditions = world.model.conditions
+    block = problem * conditions.mask_periods + mask_period(conditions, world.frame.episode[env])
     for agent in range(state.node.shape[1]):
         node = tables.initial[problem]
-        if agent and not world.model.conditions.congestion:  # Def. 4
+        if agent and not conditions.congestion:  # Def. 4
             node = tables.starts[problem, below(streams, env, tables.n_starts[problem])]
-        _place(world, env, agent, node, False)
+        _place(world, env, agent, node, block * tables.counts.shape[1] + node, False)
         _clear(world.info, env, agent)
         state.invoked[env, agent] = NONE
         state.owed[env, agent] = 0.0
@@ -146,7 +145,7 @@ def _call(world: World, env: int, agent: int, service: int, plain: bool) -> floa
             return failure_reward(tables, conditions, problem)
         info.failed[env, agent] = False
     if not plain and conditions.alters_qos:
-        load, qos = load_of(world.state, env, service), info.qos[env, agent]
+        load, qos = load_of(world.state, env, service) if conditions.congestion else 1, info.qos[env, agent]
         reward = observe_call(tables, conditions, problem, service, episode, load, frame.streams, env, qos)
     else:
         reward = tables.services[problem, service, REWARD]
@@ -197,7 +196,8 @@ def _move(world: World, env: int, agent: int, service: int, plain: bool) -> None
     state, problem = world.state, _problem(world, env, plain)
     edge = _draw_edge(world, env, problem, service)
     target = world.model.tables.edges[problem, edge, 1]
-    _place(world, env, agent, target, plain)
+    first_row = 0 if plain else world.frame.mask_row[env, agent] - state.node[env, agent]
+    _place(world, env, agent, target, first_row + target, plain)
     if plain or state.node.shape[1] == 1:  # a lone walker joins as it goes, and needs no search
         state.walked[env, edge] = service
         if world.info.own_done[env, 0]:

@@ -154,12 +154,14 @@ class GraphFamily(Family):
             policies.BestWithRetries, "The best advertised service, counting its failures", "candidates"
         ),
         "kth-best": Baseline(policies.KthBest, "The best service after the top 30%", "candidates"),
-        "kth-best-then-best": Baseline(
-            policies.KthBestThenBest, "The same, but the best at the last two nodes", "candidates"
+        "kth-or-far-better": Baseline(
+            policies.KthBestOrFarBetter,
+            "The same, unless the best is far ahead or the end is near",
+            "candidates",
         ),
         "ith-best": Baseline(policies.IthBest, "Agent i takes the i-th best service", "candidates"),
         "spread": Baseline(
-            policies.Spread, "Each agent in turn takes the least crowded good service", "candidates"
+            policies.Spread, "Agents take turns to pick the service that adds most", "candidates"
         ),
     }
     metrics: ClassVar[Mapping[str, Metric]] = {
@@ -210,6 +212,7 @@ class GraphFamily(Family):
     def baselines_for(self, game: CompositionGame) -> Mapping[str, Baseline]:
         crowds = game.needs_agent_ids
         applies = {"best-with-retries": game.scenario.failures, "ith-best": crowds, "spread": crowds}
+        applies |= dict.fromkeys(("kth-best", "kth-or-far-better"), not crowds)
         return {name: baseline for name, baseline in self.baselines.items() if applies.get(name, True)}
 
     def random_quality(self, game: CompositionGame, episode: int) -> float:

@@ -98,7 +98,8 @@ def _sources(tables: Tables, conditions: Conditions, service: int, episode: int)
         row = int(_trait(conditions, service, _FLUCTUATED) * n_services)
     if not conditions.drift:
         return row, row, 0.0
-    phase = (episode / conditions.drift_period + _trait(conditions, service, _PHASE)) % 1.0
+    phase = episode / conditions.drift_period + _trait(conditions, service, _PHASE)
+    phase -= int(phase)  # `% 1.0` is a slow library call
     partner = int(_trait(conditions, service, _PARTNER) * n_services)
     return row, partner, conditions.drift * abs(2.0 * phase - 1.0)
 
@@ -130,6 +131,8 @@ def _blend(
 ) -> float:
     row, partner, weight = sources
     value = _row_value(tables, conditions, problem, row, attribute, episode)
+    if partner == row:
+        return value
     return value + weight * (_row_value(tables, conditions, problem, partner, attribute, episode) - value)
 
 
@@ -174,13 +177,15 @@ def crowded(value: float, worst: float, congestion: float, load: int) -> float:
 
 
 @kernel
-def congest(tables: Tables, conditions: Conditions, problem: int, load: int, qos: np.ndarray) -> None:
-    """Turn the QoS of a lone call into that of one among `load`."""
-    for attribute in range(len(qos)):
-        slope = tables.slope[problem, attribute]
-        if conditions.congestion and slope:
-            worst = tables.low[problem, attribute] if slope > 0 else tables.high[problem, attribute]
-            qos[attribute] = crowded(qos[attribute], worst, conditions.congestion, load)
+def congested(
+    tables: Tables, conditions: Conditions, problem: int, attribute: int, value: float, load: int
+) -> float:
+    """What a lone call's value of an attribute becomes among `load` calls."""
+    slope = tables.slope[problem, attribute]
+    if not conditions.congestion or not slope:
+        return value
+    worst = tables.low[problem, attribute] if slope > 0 else tables.high[problem, attribute]
+    return crowded(value, worst, conditions.congestion, load)
 
 
 @kernel
@@ -196,11 +201,12 @@ def observe_call(
     qos: np.ndarray,
 ) -> float:
     """Write the QoS that one call observes, and return its reward."""
-    expected_qos(tables, conditions, problem, service, episode, qos)
+    sources, reward = _sources(tables, conditions, service, episode), -tables.shift[problem]
     for attribute in range(len(qos)):
-        value, low, high = qos[attribute], tables.low[problem, attribute], tables.high[problem, attribute]
+        value = _blend(tables, conditions, problem, sources, attribute, episode)
+        low, high = tables.low[problem, attribute], tables.high[problem, attribute]
         if attribute == conditions.replay_attribute:
-            row, _, weight = _sources(tables, conditions, service, episode)
+            row, _, weight = sources
             group = _replayed_group(conditions, row, episode)
             start, stop = conditions.replay_start[group], conditions.replay_start[group + 1]
             measured = conditions.replay_values[start + below(streams, env, stop - start)]
@@ -209,6 +215,6 @@ def observe_call(
             # Narrowed near the ends of the scale, since clipping would move the mean.
             reach = min(conditions.noise * (high - low), value - low, high - value)
             value += reach * (2.0 * uniform(streams, env) - 1.0)
-        qos[attribute] = value
-    congest(tables, conditions, problem, load, qos)
-    return reward_of(tables, problem, qos)
+        qos[attribute] = value = congested(tables, conditions, problem, attribute, value, load)
+        reward += tables.slope[problem, attribute] * (value - low)  # Eq. 3
+    return reward
