@@ -13,9 +13,12 @@ from servicezoo_core.jit import kernel, prefetch
 from servicezoo_core.streams import below, uniform
 from wsc_envs.graphs.model.conditions import (
     Conditions,
+    congested,
+    crowded,
     failure_reward,
     mask_period,
     observe_call,
+    strays,
     success_chance,
 )
 from wsc_envs.graphs.model.graph import CYCLES_PER_STEP
@@ -144,13 +147,19 @@ def _call(world: World, env: int, agent: int, service: int, plain: bool) -> floa
             info.illegal[env, agent], info.failed[env, agent] = illegal, True
             return failure_reward(tables, conditions, problem)
         info.failed[env, agent] = False
-    if not plain and conditions.alters_qos:
-        load, qos = load_of(world.state, env, service) if conditions.congestion else 1, info.qos[env, agent]
+    load = load_of(world.state, env, service) if not plain and conditions.congestion else 1
+    if not plain and strays(conditions):
+        qos = info.qos[env, agent]
         reward = observe_call(tables, conditions, problem, service, episode, load, frame.streams, env, qos)
     else:
         reward = tables.services[problem, service, REWARD]
         for attribute in range(info.qos.shape[2]):
-            info.qos[env, agent, attribute] = tables.services[problem, service, QOS + attribute]
+            value = tables.services[problem, service, QOS + attribute]
+            if load > 1:
+                value = congested(tables, conditions, problem, attribute, value, load)
+            info.qos[env, agent, attribute] = value
+        if load > 1:
+            reward = crowded(reward, tables.lowest[problem], conditions.congestion, load)
     return tables.lowest[problem] if info.illegal[env, agent] else reward
 
 

@@ -76,6 +76,13 @@ def _trait(conditions: Conditions, service: int, counter: int) -> float:
 
 
 @kernel
+def strays(conditions: Conditions) -> bool:
+    """Whether a lone call may observe other QoS than the service advertises."""
+    changes = conditions.drift or conditions.shifts or len(conditions.fluctuates_at)
+    return conditions.alters_qos and bool(conditions.noise or changes or conditions.replay_attribute >= 0)
+
+
+@kernel
 def mask_period(conditions: Conditions, episode: int) -> int:
     """Which block of the mask table holds in this episode."""
     if conditions.mask_periods == 1:
