@@ -58,8 +58,8 @@ class MarketplaceGame(Game):
       the `last_shortfall` (the fraction of its advertised value that the client's last call did not
       deliver), and its own weights.
 
-    `state()` is the progress, client 0's task, the prices, the loads, each client's last call and share
-    at each task, and then the problem: capacities, deliveries, QoS and every client's weights.
+    `state()` is the progress, client 0's task, the prices, the loads, each task's last call and share
+    by client, and then the problem: capacities, deliveries, QoS and every client's weights.
 
     ## Start
     All prices are 0.
@@ -114,8 +114,8 @@ class MarketplaceGame(Game):
 
         def padded(field: str) -> np.ndarray:
             values = np.stack([getattr(one, field) for one in self.problems])
-            table = np.zeros((len(values), *exists.shape, *values.shape[2:]), values.dtype)
-            table[:, exists] = values
+            table = np.zeros((len(values), exists.size, *values.shape[2:]), values.dtype)
+            table[:, exists.ravel()] = values
             return table
 
         weights = np.abs([one.weights for one in self.problems])
@@ -173,16 +173,17 @@ class MarketplaceGame(Game):
         candidate[features.PRICE] = self._highest_price
         candidate[features.CAPACITY] = self.model.capacity.max()
         candidate[features.LOAD] = self.problems[0].largest_group
-        return np.append(np.tile(candidate, self.model.capacity.shape[2] + 1), own).astype(np.float32)
+        return np.append(np.tile(candidate, self.problems[0].counts.max() + 1), own).astype(np.float32)
 
     def allocate(self, n_envs: int) -> tuple[State, Info]:
-        services, team = (n_envs, *self.model.capacity.shape[1:]), (n_envs, len(self.agents))
+        services, team = (n_envs, self.model.capacity.shape[1]), (n_envs, len(self.agents))
+        visits = n_envs, len(self.model.counts), len(self.agents)
         state = State(
             problem=np.zeros(n_envs, np.int64),
             price=np.zeros(services),
             load=np.zeros(services, np.int32),
-            called=np.zeros((*team, services[1]), np.int32),
-            share=np.zeros((*team, services[1]), np.float32),
+            called=np.zeros(visits, np.int32),
+            share=np.zeros(visits, np.float32),
         )
         return state, Info(np.zeros(team), np.zeros(team), np.zeros(team), np.zeros(team, np.int64))
 
@@ -202,7 +203,8 @@ class MarketplaceGame(Game):
         reward = world.frame.reward
         fits_memory("the observations", reward.size * self._feature_bounds.nbytes, "Use fewer envs.")
         out = np.empty((*reward.shape, len(self._feature_bounds)), np.float32)
-        features.write_candidates(world.model, world.state, world.frame.cycles, out)
+        attributes = tuple(range(self.model.weights.shape[2]))
+        features.write_candidates(world.model, world.state, world.frame.cycles, attributes, out)
         return out
 
     def describe(self, world: World, env: int) -> str:

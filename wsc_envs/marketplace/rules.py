@@ -1,6 +1,7 @@
 """The rules of the marketplace, as kernels.
 
-Each task's candidates are padded to one length. The last action abstains, and so does one that pads.
+Services are listed task by task, with each task's candidates padded to one length.
+The last action abstains, and so does one that pads.
 """
 
 import math
@@ -16,9 +17,9 @@ NONE = -1
 
 
 class Model(NamedTuple):
-    qos: np.ndarray  # [problem, task, candidate, attribute] as advertised; 1 is best
-    capacity: np.ndarray  # [problem, task, candidate]
-    delivery: np.ndarray  # [problem, task, candidate] the fraction of its advertised value that it delivers
+    qos: np.ndarray  # [problem, service, attribute] as advertised; 1 is best
+    capacity: np.ndarray  # [problem, service]
+    delivery: np.ndarray  # [problem, service] the fraction of its advertised value that it delivers
     weights: np.ndarray  # [problem, client, attribute], none negative
     counts: np.ndarray  # [task] its candidates
     price_step: float
@@ -28,10 +29,10 @@ class Model(NamedTuple):
 
 class State(NamedTuple):
     problem: np.ndarray  # [env] which problem of a pool
-    price: np.ndarray  # [env, task, candidate]
-    load: np.ndarray  # [env, task, candidate] its callers in the last round
-    called: np.ndarray  # [env, client, task] the candidate called on the last visit, or NONE
-    share: np.ndarray  # [env, client, task] the share that this call got
+    price: np.ndarray  # [env, service]
+    load: np.ndarray  # [env, service] its callers in the last round
+    called: np.ndarray  # [env, task, client] the candidate called on the last visit, or NONE
+    share: np.ndarray  # [env, task, client] the share that this call got
 
 
 class Info(NamedTuple):
@@ -42,75 +43,96 @@ class Info(NamedTuple):
 
 
 @kernel
-def advertised_value(model: Model, problem: int, client: int, task: int, candidate: int) -> float:
-    """Eq. 3 of Wang et al. (2014), with the client's own weights."""
+def advertised_value(weights: np.ndarray, qos: np.ndarray, n_attributes: int) -> float:
+    """Eq. 3 of Wang et al. (2014), with a client's own weights."""
     value = 0.0
-    for attribute in range(model.weights.shape[2]):
-        value += model.weights[problem, client, attribute] * model.qos[problem, task, candidate, attribute]
+    for attribute in range(n_attributes):
+        value += weights[attribute] * qos[attribute]
     return value
+
+
+@kernel
+def _place_clients(world: World, env: int, played: int) -> None:
+    """Client i is at task (i + round) mod K."""
+    frame, n_tasks = world.frame, len(world.model.counts)
+    task, tasks, observation = played % n_tasks, world.info.task[env], frame.observation[env]
+    for client in range(len(tasks)):
+        tasks[client] = observation[client, 0] = task
+        task = task + 1 if task + 1 < n_tasks else 0
+    for client in range(len(tasks) if len(frame.masks) > 1 else 0):
+        frame.mask_row[env, client] = tasks[client]
 
 
 @kernel
 def reset(world: World, env: int) -> None:
     model, state, info, frame = world
-    n_problems, n_tasks, n_candidates = model.capacity.shape
-    state.problem[env] = draw_problem(frame, env, n_problems)
-    for task in range(n_tasks):
-        for candidate in range(n_candidates):
-            state.price[env, task, candidate], state.load[env, task, candidate] = 0.0, 0
+    state.problem[env] = draw_problem(frame, env, len(model.weights))
+    for service in range(state.price.shape[1]):
+        state.price[env, service], state.load[env, service] = 0.0, 0
     for client in range(model.weights.shape[1]):
-        for task in range(n_tasks):
-            state.called[env, client, task], state.share[env, client, task] = NONE, 0.0
         info.own_reward[env, client] = info.value[env, client] = info.payment[env, client] = 0.0
-        _place(world, env, client, client % n_tasks)
+        for task in range(len(model.counts)):
+            state.called[env, task, client], state.share[env, task, client] = NONE, 0.0
+    _place_clients(world, env, 0)
 
 
 @kernel
-def _place(world: World, env: int, client: int, task: int) -> None:
-    world.frame.observation[env, client, 0] = task
-    world.frame.mask_row[env, client] = task if len(world.frame.masks) > 1 else 0
-    world.info.task[env, client] = task
+def _serve(world: World, actions: np.ndarray, env: int, group: int) -> float:
+    """Serve the clients who are at one task, and return their welfare."""
+    model, state, info, _ = world
+    # `max` tells the compiler that no index counts from the end.
+    problem, task, n_tasks = max(state.problem[env], 0), max(info.task[env, group], 0), len(model.counts)
+    first, count, n_clients = task * (state.price.shape[1] // n_tasks), model.counts[task], len(actions)
+    load, price, capacity = state.load[env, first:], state.price[env, first:], model.capacity[problem, first:]
+    qos, delivery, weights = (
+        model.qos[problem, first:],
+        model.delivery[problem, first:],
+        model.weights[problem],
+    )
+    called, shares = state.called[env, task], state.share[env, task]
+    values, payments = info.value[env], info.payment[env]
+    for client in range(group, n_clients, n_tasks):
+        candidate = np.uint64(actions[np.uint64(client)])
+        if candidate < np.uint64(count):
+            load[candidate] += 1
+    welfare = 0.0
+    for number in range(group, n_clients, n_tasks):
+        client = np.uint64(number)
+        candidate = np.uint64(actions[client])
+        call, share, value, payment = NONE, 0.0, 0.0, 0.0
+        if candidate < np.uint64(count):
+            call, share = actions[client], min(capacity[candidate] / load[candidate], 1.0)
+            value = (
+                share * delivery[candidate] * advertised_value(weights[client], qos[candidate], qos.shape[1])
+            )
+            payment = share * price[candidate]
+        called[client], shares[client], values[client], payments[client] = call, share, value, payment
+        welfare += value
+    return welfare
 
 
 @kernel
 def step(world: World, actions: np.ndarray, env: int) -> None:
     model, state, info, frame = world
-    problem, n_clients, (_, n_tasks, n_candidates) = (
-        state.problem[env],
-        actions.shape[1],
-        model.capacity.shape,
+    load, price, capacity = state.load[env], state.price[env], model.capacity[state.problem[env]]
+    n_clients, welfare = actions.shape[1], 0.0
+    for service in range(len(load)):
+        load[service] = 0
+    for group in range(min(len(model.counts), n_clients)):
+        welfare += _serve(world, actions[env], env, group)
+    values, payments, own, rewards = (
+        info.value[env],
+        info.payment[env],
+        info.own_reward[env],
+        frame.reward[env],
     )
-    for task in range(n_tasks):
-        for candidate in range(n_candidates):
-            state.load[env, task, candidate] = 0
     for client in range(n_clients):
-        task, candidate = info.task[env, client], actions[env, client]
-        if candidate < model.counts[task]:
-            state.load[env, task, candidate] += 1
-
-    welfare = 0.0
-    for client in range(n_clients):
-        task, candidate = info.task[env, client], actions[env, client]
-        called, share, value, payment = NONE, 0.0, 0.0, 0.0
-        if candidate < model.counts[task]:
-            called = candidate
-            share = min(model.capacity[problem, task, called] / state.load[env, task, called], 1.0)
-            value = share * model.delivery[problem, task, called]
-            value *= advertised_value(model, problem, client, task, called)
-            payment = share * state.price[env, task, called]
-        state.called[env, client, task], state.share[env, client, task] = called, share
-        info.value[env, client], info.payment[env, client] = value, payment
-        info.own_reward[env, client] = value if model.pays_welfare else value - payment
-        welfare += value
-        _place(world, env, client, task + 1 if task + 1 < n_tasks else 0)
-    for client in range(n_clients):
-        frame.reward[env, client] = welfare if model.pays_welfare else info.own_reward[env, client]
-
-    for task in range(n_tasks):
-        for candidate in range(n_candidates):
-            excess = state.load[env, task, candidate] - model.capacity[problem, task, candidate]
-            price = state.price[env, task, candidate]
-            state.price[env, task, candidate] = adjusted_price(price, model.price_step, excess, math.inf)
+        own[client] = values[client] if model.pays_welfare else values[client] - payments[client]
+        rewards[client] = welfare if model.pays_welfare else own[client]
+    for service in range(len(load)):
+        excess = load[service] - capacity[service]
+        price[service] = adjusted_price(price[service], model.price_step, excess, math.inf)
+    _place_clients(world, env, frame.cycles[env] + 1)
     frame.terminated[env] = frame.cycles[env] + 1 >= model.rounds
 
 

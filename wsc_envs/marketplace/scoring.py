@@ -46,9 +46,9 @@ def _record(policy: Policy, env: Any, episodes: Episodes) -> _Record:
         payments[turn.episodes] += info.payment[turn.envs]
         welfare[frame.cycles[first] - 1] += value.sum() / len(values)
         if turn.episodes[0] == 0:
-            visits = clients, (info.task[first] - 1) % len(problem.tasks)
+            visits = (info.task[first] - 1) % len(problem.tasks), clients
             outcome = state.called[first][visits], state.share[first][visits], value[0], info.payment[first]
-            last_calls[visits] = np.column_stack(outcome)
+            last_calls[visits[::-1]] = np.column_stack(outcome)
             if turn.ended[0]:
                 last_round = viewer.round_of(game.problems, turn.world, first)
 
