@@ -75,11 +75,11 @@ def test_weights_set_the_clients_mean_in_any_order():
 
 def test_a_catalog_gives_its_rows_tasks_and_capacities(make_env):
     columns, weights = {"latency": [20, 60, 100, 30], "capacity": [4, 5, 6, 7]}, {"latency": -1}
-    dealt = random_marketplace_problem(4, 2, 3, Catalog(columns, "abcd"), weights=weights)
+    dealt = random_marketplace_problem(4, 2, 3, Catalog(columns, list("abcd")), weights=weights)
     assert {"a": 4, "b": 5, "c": 6, "d": 7}.items() <= dict(
         zip(dealt.services.names, dealt.capacity, strict=True)
     ).items()
-    assigned = Catalog(columns, "abcd", ["pay", "ship", "pay", "pay"])
+    assigned = Catalog(columns, list("abcd"), ["pay", "ship", "pay", "pay"])
     problem = make_env(ID, catalog=assigned, weights=weights).game.problem
     assert (problem.counts.tolist(), problem.capacity.tolist()) == ([3, 1], [4, 6, 7, 5])
     assert set(make_env(ID, catalog=assigned, weights=weights, capacity=2).game.problem.capacity) == {2}

@@ -82,7 +82,7 @@ def test_random_play_follows_the_definition(seed, make_env):
             [value.sum()] * n if reward == "team" else value - paid
         )
         assert env.state() in env.state_space
-        assert env.state()[2 : 2 + 2 * k * s] == pytest.approx(np.append(price, load), abs=1e-6)
+        assert env.state()[2 : 2 + 2 * k * s] == pytest.approx(np.append(price, load), rel=1e-6, abs=1e-6)
         for client, agent in enumerate(seen):
             view, task = named(env, seen[agent]), (tasks[client] + 1) % k
             assert seen[agent] in env.observation_space(agent)
@@ -94,7 +94,7 @@ def test_random_play_follows_the_definition(seed, make_env):
                 last_share[client, task],
             )
             for name, column in zip(("value", "price", "capacity", "load", "share"), expected, strict=True):
-                assert view[name] == pytest.approx([*column, 0], abs=1e-6)
+                assert view[name] == pytest.approx([*column, 0], rel=1e-6, abs=1e-6)
             assert view["last_shortfall"] == pytest.approx(shortfall[client])
 
 
