@@ -16,8 +16,8 @@ from pathlib import Path
 from PIL import Image
 
 from servicezoo_bench import load_results
-from servicezoo_bench.report import sections
 from servicezoo_bench.report.tables import Table
+from servicezoo_bench.reporting import sections
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 FOLDER = Path(sys.argv[1] if len(sys.argv) > 1 else "results")

@@ -5,19 +5,31 @@ The paper states its claims in words, so each measure, and the bar that it must 
 
 import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ipa_envs import DemandFunction, Market
+from ipa_envs import DemandFunction, Market, Tournament, Welfare
 from ipa_envs.analysis.demand import price_grid
 from ipa_envs.market import combinations
 from ipa_envs.utilities import utilities_at
 
-if TYPE_CHECKING:
-    from servicezoo_bench.market_experiment import Experiment
-
 Teams = list[list[DemandFunction]]  # [run][agent]
+
+
+class Experiment(Protocol):
+    """What the measures read of a `market_experiment.Experiment`."""
+
+    @property
+    def market(self) -> Market: ...
+    @property
+    def learners(self) -> dict[str, list[DemandFunction]]: ...
+    @property
+    def static(self) -> list[str]: ...
+    @property
+    def tournament(self) -> Tournament: ...
+    def after_and_before(self) -> tuple[Teams, Teams]: ...
+    def pairings(self) -> dict[str, Welfare]: ...
 
 
 def equal_share(market: Market) -> np.ndarray:
@@ -40,12 +52,6 @@ class Finding(NamedTuple):
         return self._asdict() | {"holds": self.holds}
 
 
-def _after_and_before(experiment: "Experiment") -> tuple[Teams, Teams]:
-    return [run.snapshots[experiment.snapshot] for run in experiment.runs], [
-        run.untrained for run in experiment.runs
-    ]
-
-
 def _alike(market: Market, teams: Teams) -> list[tuple[DemandFunction, DemandFunction]]:
     """Every pair of agents, of all runs, that have the same utility."""
     utilities = [market.utilities[seat] for seat in market.free_seats]
@@ -61,7 +67,7 @@ def _ratio(top: float, bottom: float) -> float:
     return top / bottom if bottom else np.inf if top else np.nan
 
 
-def consistent_curves(experiment: "Experiment") -> Finding:
+def consistent_curves(experiment: Experiment) -> Finding:
     """Untrained agents' trends are alike too, all flat, so this compares the raw curves."""
     with np.errstate(invalid="ignore"):  # a constant curve has no correlation
         value, untrained = (
@@ -71,13 +77,13 @@ def consistent_curves(experiment: "Experiment") -> Finding:
                     for a, b in _alike(experiment.market, teams)
                 ]
             )
-            for teams in _after_and_before(experiment)
+            for teams in experiment.after_and_before()
         )
     measure = "mean correlation of two agents' curves"
     return Finding("curves are consistent across agents", measure, value, "over 0.5", value - 0.5, untrained)
 
 
-def modest_demand(experiment: "Experiment") -> Finding:
+def modest_demand(experiment: Experiment) -> Finding:
     """Low prices cost a client no utility. High is nearer to what would sate it than to an equal share."""
     market = experiment.market
     prices, bundles = price_grid(market), combinations([one.demands() for one in market.resources])
@@ -90,7 +96,7 @@ def modest_demand(experiment: "Experiment") -> Finding:
         asked.append(
             [
                 np.mean([team[place].demands.reshape(prices.shape)[free] for team in teams])
-                for teams in _after_and_before(experiment)
+                for teams in experiment.after_and_before()
             ]
         )
         bars.append((sated + equal_share(market)).mean() / 2)
@@ -99,21 +105,21 @@ def modest_demand(experiment: "Experiment") -> Finding:
     return Finding("no high demand at low prices", measure, value, f"under {bar:.3g}", bar - value, untrained)
 
 
-def beaten_one_to_one(experiment: "Experiment") -> Finding:
+def beaten_one_to_one(experiment: Experiment) -> Finding:
     utility, pairs = experiment.tournament.utility, itertools.product(experiment.learners, experiment.static)
     value = mean_or_nan([utility(static, learner) > utility(learner, static) for learner, static in pairs])
     measure = "fraction of mixed pairs that the static client wins"
     return Finding("static clients beat learners one to one", measure, value, "over 0.5", value - 0.5)
 
 
-def equal_mean_utility(experiment: "Experiment") -> Finding:
+def equal_mean_utility(experiment: Experiment) -> Finding:
     utility, everyone = experiment.tournament.utility, [*experiment.learners, *experiment.static]
     value = _ratio(utility(experiment.learners, everyone), utility(experiment.static, everyone))
     measure = "learners' mean utility over static clients'"
     return Finding("mean utilities are about equal", measure, value, "0.9 to 1.1", 0.1 - abs(value - 1))
 
 
-def higher_welfare(experiment: "Experiment") -> Finding:
+def higher_welfare(experiment: Experiment) -> Finding:
     welfare = experiment.pairings()
     ratios = [
         _ratio(ours, theirs)
@@ -124,7 +130,7 @@ def higher_welfare(experiment: "Experiment") -> Finding:
     return Finding("welfare is higher among learners", measure, value, "over 1", value - 1)
 
 
-CLAIMS: dict[str, Callable[["Experiment"], Finding]] = {
+CLAIMS: dict[str, Callable[[Experiment], Finding]] = {
     claim.__name__: claim
     for claim in (consistent_curves, modest_demand, beaten_one_to_one, equal_mean_utility, higher_welfare)
 }

@@ -11,7 +11,7 @@ import agents
 import ipa_envs
 from ipa_envs import STATIC_CLIENTS, DemandFunction, Market, Score, Tournament, Welfare
 from ipa_envs.market import as_market
-from servicezoo_bench.market_claims import CLAIMS, equal_share, mean_or_nan
+from servicezoo_bench.market_claims import CLAIMS, Teams, equal_share, mean_or_nan
 from servicezoo_core.checks import whole
 from servicezoo_core.streams import checked_seed
 
@@ -86,6 +86,10 @@ class Experiment:
     def curves(self) -> list[DemandFunction]:
         """The learnt functions whose trends play."""
         return [function for functions in self.learners.values() for function in functions]
+
+    def after_and_before(self) -> tuple[Teams, Teams]:
+        """Each run's demand functions at `snapshot`, and before training."""
+        return [run.snapshots[self.snapshot] for run in self.runs], [run.untrained for run in self.runs]
 
     def pairings(self) -> dict[str, Welfare]:
         """The mean welfare of each kind of pairing."""

@@ -23,6 +23,7 @@ Quick = Annotated[bool, typer.Option("--quick", help="Run the short form, to see
 Seeds = Annotated[int | None, typer.Option(min=1, help="The number of seeds, in place of the spec's.")]
 FirstSeed = Annotated[int, typer.Option(min=0, help="Add this to every seed.")]
 Catalog = Annotated[Path | None, typer.Option(metavar="FILE", help="A catalog of services for every env.")]
+SaveAgents = Annotated[bool, typer.Option("--save-agents", help="Keep each run's final learner.")]
 
 
 def bench(
@@ -36,25 +37,29 @@ def bench(
     seeds: Seeds = None,
     seed: FirstSeed = 0,
     catalog: Catalog = None,
+    save_agents: SaveAgents = False,
     as_json: Json = False,
 ) -> None:
     """Run a grid of envs, learners and seeds, and write its tables and figures. Run it again to resume."""
     from servicezoo_bench import api
 
-    options = {
-        "workers": workers,
-        "ray": ray,
-        "quick": quick,
-        "seeds": seeds,
-        "seed": seed,
-        "catalog": catalog,
-    }
-    show(api.bench(spec, out, **options), as_json)  # type: ignore[arg-type]
+    results = api.bench(
+        spec,
+        out,
+        workers=workers,
+        ray=ray,
+        quick=quick,
+        seeds=seeds,
+        seed=seed,
+        catalog=catalog,
+        save_agents=save_agents,
+    )
+    show(results, as_json)
 
 
 def show(results: "Results", as_json: bool) -> None:
     """Print the tables, or for a paper its verdicts, and exit with 1 if a run failed."""
-    from servicezoo_bench.report import QUICK, sections
+    from servicezoo_bench.reporting import QUICK, sections
 
     tables = [(section.title, table) for section in sections(results) for table in section.tables]
     page, failed = results.folder / "report.html", results.failed
@@ -62,7 +67,9 @@ def show(results: "Results", as_json: bool) -> None:
         claims = [table.frame().to_dict("records") for _, table in tables if table.name == "claims"]
         result = {"out": str(results.folder), "report": str(page), "quick": results.index["quick"]}
         result |= {"runs": len(results.runs), "cpu_seconds": results.cpu_seconds}
-        result["failed"] = failed[["experiment", "env", "learner", "seed", "error"]].to_dict("records")
+        for name, runs in ("failed", failed), ("unsupported", results.unsupported):
+            result[name] = runs[["experiment", "env", "learner", "seed", "error"]].to_dict("records")
+        result |= {"tuning": results.tuning.to_dict("records"), "identical": results.identical}
         result["summary"] = results.summary.to_dict("records")
         print(to_json(result | {"claims": claims[0] if claims else []}))
     else:

@@ -1,41 +1,55 @@
-"""`servicezoo list`: the envs and the learners."""
+"""`servicezoo list`: the envs, their baselines, and the learners."""
 
+import importlib
 import inspect
+import os
+import sys
+from typing import Annotated
+
+import typer
 
 from servicezoo_bench.commands.output import Json, print_table
 from servicezoo_bench.formats import to_json
 
-ABOUT = {
-    "wsc/team-v0": "The paper's team game: 100 nodes x 1,000 services, 4 agents",
-    "wsc/vacation-v0": "The paper's vacation plan",
-    "wsc/dynamic-v0": "Noise, drift, sudden shifts, and services that come and go",
-    "wsc/unreliable-v0": "Calls that fail, and providers' outages",
-    "wsc/deceptive-v0": "The best service here leads to poor ones later",
-    "wsc/congestion-v0": "QoS falls with load, so the team must spread out",
-    "wsc/sla-v0": "A team binds a workflow's tasks under an end-to-end SLA",
-    "wsc/Composition-v0": "The paper's single-agent MDP",
-    "wsc/Workflow-v0": "One agent binds a workflow's tasks under an SLA",
-    "ipa/market-v0": "The paper's market: two clients, one resource",
-    "ipa/asymmetric-v0": "Clients with different utilities",
-    "ipa/multi_resource-v0": "Two resources, each with its own price",
-    "ipa/Bidder-v0": "One learner among fixed demand functions",
-}
+Modules = Annotated[
+    list[str] | None,
+    typer.Option("--import", metavar="MODULE", help="Also list the games that this module registers."),
+]
 
 
-def listing(as_json: Json = False) -> None:
-    """List the envs and the learners."""
+def _import(module: str) -> None:
+    """From the working directory too, which an installed command does not search by itself."""
+    sys.path.append(os.getcwd())
+    try:
+        importlib.import_module(module)
+    except ImportError as error:
+        raise ValueError(f"cannot import {module}: {error}. For my_game.py, write my_game.") from None
+    finally:
+        sys.path.pop()
+
+
+def listing(modules: Modules = None, as_json: Json = False) -> None:
+    """List the envs, their baselines, and the learners."""
     import agents
-    import ipa_envs  # noqa: F401 - registers its ids
-    import wsc_envs  # noqa: F401
-    from servicezoo_core.registry import single_ids, team_ids
+    from servicezoo_bench.jobs.learners import ABOUT
+    from servicezoo_core.registry import ENTRIES, single_ids, team_ids
 
+    for module in modules or ():
+        _import(module)
     apis = dict.fromkeys(team_ids(), "PettingZoo") | dict.fromkeys(single_ids(), "Gymnasium")
-    envs = {name: {"api": api, "about": ABOUT.get(name, "")} for name, api in apis.items()}
+    envs, baselines = {}, {}
+    for name, api in apis.items():
+        family, about = ENTRIES[name]
+        offered = family.baselines if family else {}
+        envs[name] = {"api": api, "about": about, "baselines": list(offered)}
+        baselines |= {(baseline, one.about): None for baseline, one in offered.items()}
     learners = {
         name: (inspect.getdoc(kind) or "").partition("\n")[0] for name, kind in agents.LEARNERS.items()
     }
     if as_json:
-        print(to_json({"envs": envs, "learners": learners}))
+        print(to_json({"envs": envs, "learners": learners, "sweep_learners": ABOUT}))
         return
-    print_table("Envs", ["id", "API", ""], ([name, *entry.values()] for name, entry in envs.items()))
-    print_table("Learners", ["name", ""], learners.items())
+    rows = ([name, one["api"], one["about"], ", ".join(one["baselines"])] for name, one in envs.items())
+    print_table("Envs", ["id", "API", "", "baselines"], rows)
+    print_table("Baselines", ["name", ""], baselines)
+    print_table("Learners", ["name", ""], (learners | ABOUT).items())

@@ -47,12 +47,17 @@ def market(
     """Learn demand functions in the IPA market and play the tournament; by default, as in the paper."""
     import pettingzoo
 
+    from ipa_envs import Market
     from servicezoo_bench import market_experiment
     from servicezoo_core.checks import choice
-    from servicezoo_core.registry import team_ids
+    from servicezoo_core.registry import ENTRIES, team_ids
 
-    env = choice("market", env, [one for one in team_ids() if one.startswith("ipa/")])
-    if len(supply or ()) > 1 and env != "ipa/multi_resource-v0":
+    families = {one: ENTRIES[one].family for one in team_ids()}
+    env = choice(
+        "market", env, [one for one, family in families.items() if family and family.problem is Market]
+    )
+    as_registered: Any = pettingzoo.make("parallel", env)
+    if len(supply or ()) > 1 and len(as_registered.game.market.resources) == 1:
         raise ValueError(
             "tables can learn several resources only on a coarse grid: add --env ipa/multi_resource-v0"
         )

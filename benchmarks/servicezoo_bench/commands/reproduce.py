@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from servicezoo_bench.commands.bench import Catalog, FirstSeed, Folder, Quick, Ray, Seeds, Workers, show
+from servicezoo_bench.commands.bench import (
+    Catalog,
+    FirstSeed,
+    Folder,
+    Quick,
+    Ray,
+    SaveAgents,
+    Seeds,
+    Workers,
+    show,
+)
 from servicezoo_bench.commands.output import Json
 
 
@@ -19,17 +29,21 @@ def reproduce(
     seeds: Seeds = None,
     seed: FirstSeed = 0,
     catalog: Catalog = None,
+    save_agents: SaveAgents = False,
     as_json: Json = False,
 ) -> None:
     """Run a paper's experiments, draw its figures, and judge each of its claims."""
     from servicezoo_bench import api
 
-    options = {
-        "workers": workers,
-        "ray": ray,
-        "quick": quick,
-        "seeds": seeds,
-        "seed": seed,
-        "catalog": catalog,
-    }
-    show(api.reproduce(paper, out, **options), as_json)
+    results = api.reproduce(
+        paper,
+        out,
+        workers=workers,
+        ray=ray,
+        quick=quick,
+        seeds=seeds,
+        seed=seed,
+        catalog=catalog,
+        save_agents=save_agents,
+    )
+    show(results, as_json)

@@ -53,6 +53,10 @@ class Evidence:
         return self.team(AGENTS, f"n_agents={count}")
 
 
+def _time_or_length(runs: Runs) -> Runs:
+    return runs.assign(**{TIME: runs[TIME].fillna(runs["episodes"])})
+
+
 def ratio(first: Runs, second: Runs, metric: str) -> Values:
     return first[metric] / second[metric]
 
@@ -63,7 +67,7 @@ def slower(first: Runs, second: Runs) -> Values:
     That bounds the ratio only if the other run converged sooner. A seed on which it did not is left
     out, and if most are, there is nothing to compare.
     """
-    one, other = first.align(second, join="inner", axis=0)
+    one, other = _time_or_length(first).align(_time_or_length(second), join="inner", axis=0)
     earlier_converged = one["converged"].where(one[TIME] < other[TIME], other["converged"]) == 1
     known = earlier_converged | ((one[TIME] == other[TIME]) & (one["converged"] == 1))
     return ratio(one, other, TIME)[known & (known.mean() > 0.5)]

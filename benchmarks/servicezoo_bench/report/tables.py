@@ -25,9 +25,10 @@ _MARKDOWN = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 class Measured(NamedTuple):
     estimate: Estimate
     style: str  # a format specification
+    note: str = ""
 
     def __str__(self) -> str:
-        return self.estimate.text(self.style)
+        return self.estimate.text(self.style) + (f" ({self.note})" if self.note else "")
 
 
 Entry = str | Measured

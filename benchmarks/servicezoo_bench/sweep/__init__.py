@@ -1,1 +1,1 @@
-"""From a spec to stored runs: `spec` -> `plan` -> `engines` (each job in `run`) -> `store` -> `results`."""
+"""From a spec to stored runs: `spec` -> `plan` -> `runner` (jobs on `engines`) -> `store` -> `results`."""

@@ -1,112 +1,144 @@
-"""Jobs through joblib, on local processes or a Ray cluster."""
+"""Where jobs run: in this process, on local workers, or on a Ray cluster."""
 
 import contextlib
+import itertools
 import os
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from concurrent import futures
+from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 import joblib
-from joblib.parallel import ParallelBackendBase
+from joblib.externals import loky
 
-from servicezoo_bench.sweep.job import Job, Record
-from servicezoo_bench.sweep.run import failure, run_job
+from servicezoo_bench.jobs.dependencies import has_stale_modules
+from servicezoo_bench.jobs.job import Job, Record
+from servicezoo_bench.jobs.worker import run_job
 
-AHEAD = 2  # jobs handed out for each worker
-CRASH = "its worker process died: out of memory, or a crash in compiled code"
+CRASH = "its worker process died: out of memory, a crash in compiled code, or a lost node"
+_AHEAD = 2  # jobs handed to Ray for each of its CPUs
+_RETRIES = 2  # on Ray, where a worker also dies with its node
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
-def _call(batch: Callable[[], Any]) -> Any:
-    return batch()
+def _exit_with_parent(lifeline: Connection) -> None:
+    """The parent holds the pipe's other end, which the system closes however that process ends."""
+
+    def wait() -> None:
+        with contextlib.suppress(EOFError, OSError):
+            lifeline.recv()
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
-class RayBackend(ParallelBackendBase):
-    """Each job as a Ray task. Ray's own backend returns nothing until the last job has ended."""
+def _on_workers(jobs: Sequence[Job], count: int) -> Iterator[Record]:
+    """Each worker is a pool of its own, so that a crash takes only the run that caused it."""
+    lifeline, held = Pipe(duplex=False)
+    threads = {name: os.environ.get(name, "1") for name in _THREAD_LIMITS}
+    waiting, pools = iter(jobs), []
+    running: dict[futures.Future[Record], tuple[Job, Any]] = {}
 
-    supports_retrieve_callback = True
+    def start(job: Job, pool: Any = None) -> None:
+        if pool is None:
+            pool = loky.ProcessPoolExecutor(
+                1, initializer=_exit_with_parent, initargs=(lifeline,), env=threads
+            )
+            pools.append(pool)
+        running[pool.submit(run_job, job)] = job, pool
 
-    def __init__(self, ray: Any) -> None:
-        super().__init__()
-        # A run that killed its worker would kill the next; `execute` finds it and goes on.
-        self._ray, self._task = ray, ray.remote(num_cpus=1, max_retries=0)(_call)
-        self._running: set[Any] = set()
-
-    def effective_n_jobs(self, n_jobs: int) -> int:
-        return max(n_jobs, 2)  # with 1, joblib would run the jobs in this process
-
-    def submit(self, func: Callable[[], Any], callback: Any = None) -> Future[Any]:
-        reference = self._task.remote(func)
-        self._running.add(reference)
-        future = reference.future()
-        future.add_done_callback(lambda _: self._running.discard(reference))
-        future.add_done_callback(callback)
-        return future
-
-    def retrieve_result_callback(self, out: Future[Any]) -> Any:
-        errors = self._ray.exceptions
+    with lifeline, held:
         try:
-            return out.result()
-        except (errors.WorkerCrashedError, errors.OutOfMemoryError, errors.NodeDiedError) as error:
-            raise BrokenExecutor(str(error)) from None
-        except errors.RayError as error:
-            raise OSError(
-                f"Ray could not run a job. Is servicezoo installed on every node? {error}"
-            ) from None
-
-    def abort_everything(self, ensure_ready: bool = True) -> None:
-        for reference in list(self._running):
-            self._ray.cancel(reference)
+            for job in itertools.islice(waiting, count):
+                start(job)
+            while running:
+                for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
+                    job, pool = running.pop(future)
+                    crashed = isinstance(future.exception(), futures.BrokenExecutor)
+                    for following in itertools.islice(waiting, 1):
+                        start(following, None if crashed else pool)
+                    yield job.without_result("failed", CRASH) if crashed else future.result()
+        finally:
+            for pool in pools:
+                pool.shutdown(kill_workers=True)
 
 
 @contextlib.contextmanager
 def _cluster(address: str) -> Iterator[Any]:
     if address.strip() in ("", "local"):  # to Ray, these mean "start a cluster"
-        raise ValueError(f'need the address of a running Ray cluster, such as "HOST:6379", not {address!r}')
+        raise ValueError(
+            f'need the address of a running Ray cluster, such as "ray://HOST:10001", not {address!r}'
+        )
     try:
         import ray
+
+        if address.startswith("ray://"):
+            import grpc  # noqa: F401
     except ModuleNotFoundError:
         raise ValueError('running on Ray needs an extra: pip install "servicezoo[ray]"') from None
     if ray.is_initialized():
         yield ray
         return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    ray.init(address=address, log_to_driver=False, logging_level="error")
+    try:
+        ray.init(address=address, log_to_driver=False, logging_level="error")
+    except (ConnectionError, RuntimeError) as error:
+        raise OSError(
+            f"could not join the Ray cluster at {address}: {error}\nFrom a machine that is not one of its "
+            "nodes, the address is ray://HOST:10001."
+        ) from None
     try:
         yield ray
     finally:
         ray.shutdown()
 
 
-def _stream(jobs: Sequence[Job], backend: Any, workers: int) -> Iterator[Record]:
-    parallel = joblib.Parallel(
-        workers, backend, return_as="generator_unordered", batch_size=1, pre_dispatch=AHEAD * workers
-    )
-    return parallel(joblib.delayed(run_job)(job) for job in jobs)
-
-
-def _surviving_crashes(jobs: Sequence[Job], backend: Any, workers: int) -> Iterator[Record]:
-    """A dead worker takes the pool with it, so the jobs that were handed out are then run one at a time."""
-    waiting = {job.key: job for job in jobs}
-    while waiting:
-        with contextlib.suppress(BrokenExecutor):
-            for record in _stream(list(waiting.values()), backend, workers):
-                del waiting[record["key"]]
-                yield record
-        for key in list(waiting)[: AHEAD * workers]:
-            suspect = waiting.pop(key)
+def _on_ray(jobs: Sequence[Job], workers: int | None, ray: Any) -> Iterator[Record]:
+    """This thread does all the waiting: Ray's client would deadlock on a submission from its callbacks."""
+    task, errors = ray.remote(num_cpus=1, max_retries=_RETRIES)(run_job), ray.exceptions
+    waiting = iter(jobs)
+    running: dict[Any, Job] = {}
+    try:
+        while True:
+            # Asked each time, since a cluster grows and shrinks.
+            room = workers or _AHEAD * max(int(ray.cluster_resources().get("CPU", 1)), 1)
+            running |= {
+                task.remote(job): job for job in itertools.islice(waiting, max(room - len(running), 0))
+            }
+            if not running:
+                return
+            (done,), _ = ray.wait(list(running))
+            job = running.pop(done)
             try:
-                yield from _stream([suspect], backend, workers)
-            except BrokenExecutor:
-                yield failure(suspect, CRASH)
+                yield ray.get(done)
+            except (
+                errors.WorkerCrashedError,
+                errors.OutOfMemoryError,
+                errors.NodeDiedError,
+                errors.ObjectLostError,
+            ):
+                yield job.without_result("failed", CRASH)
+            except errors.RayError as error:
+                raise OSError(
+                    f"Ray could not run a job. Is servicezoo installed on every node? {error}"
+                ) from None
+    finally:
+        for reference in running:
+            ray.cancel(reference, force=True)
 
 
 def execute(jobs: Sequence[Job], workers: int | None, ray: str | None) -> Generator[Record, None, None]:
-    """Each job's record, as it ends. By default each CPU has a worker; a single worker is this process."""
+    """Each job's record, as it ends. By default each CPU has a worker.
+
+    A single worker is this process, unless it may hold modules from before an edit.
+    """
     if not jobs:
         return
-    if ray is None:
-        yield from _surviving_crashes(jobs, "loky", workers or joblib.cpu_count())
-        return
-    with _cluster(ray) as cluster:
-        cpus = max(int(cluster.cluster_resources().get("CPU", 1)), 1)
-        yield from _surviving_crashes(jobs, RayBackend(cluster), workers or cpus)
+    if ray is not None:
+        with _cluster(ray) as cluster:
+            yield from _on_ray(jobs, workers, cluster)
+    elif (count := workers or joblib.cpu_count()) > 1 or has_stale_modules(jobs):
+        yield from _on_workers(jobs, count)
+    else:
+        yield from (run_job(job, check_code=False) for job in jobs)

@@ -5,18 +5,19 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from servicezoo_bench.sweep.metrics import METRICS
+from servicezoo_bench.jobs.budget import UNITS
 from servicezoo_core.checks import choice
 from servicezoo_core.io.files import FilePath, read_text
+from servicezoo_core.io.schema import Schema, validated
 
 SHIPPED = Path(__file__).parents[1] / "specs"
 SPEC_VERSION = 1
 MAX_SPEC_BYTES = 2**20
 MAX_SEEDS = 10_000
 QUICK_SEEDS, QUICK_DIVISOR = 2, 10
-BUDGETS = ("episodes", "invocations")
+FIRST_TUNING_SEED = 1000
 
 Settings = dict[str, Any]
 Grid = dict[str, Annotated[list[Any], Field(min_length=1)]]
@@ -24,8 +25,7 @@ Budget = Annotated[int, Field(ge=1, le=10**12)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True)
+class _Table(Schema):
     shorthand: ClassVar[str | None] = None  # the key that a bare value stands for
 
     @model_validator(mode="before")
@@ -38,11 +38,11 @@ class _Table(BaseModel):
         return value
 
 
-def _seed_list(seeds: Any) -> Any:
+def _seed_list(seeds: Any, first: int = 0) -> Any:
     if type(seeds) is int:
         if not 1 <= seeds <= MAX_SEEDS:
             raise ValueError(f"a count of seeds must be from 1 to {MAX_SEEDS:,}, not {seeds}")
-        return list(range(seeds))
+        return list(range(first, first + seeds))
     if not isinstance(seeds, list) or not seeds or len(set(map(repr, seeds))) < len(seeds):
         raise ValueError(f"need a count, or a list of different seeds, not {seeds!r:.80}")
     return seeds
@@ -64,12 +64,14 @@ class EnvEntry(_Entry):
     shorthand = "id"
     id: str
     test: Settings = {}
+    validation: Settings = {}
 
 
 class LearnerEntry(_Entry):
     shorthand = "use"
     use: str | Callable[..., Any]
     env: Settings = {}
+    tune: Grid = {}
     max_seeds: Annotated[int, Field(ge=1)] = MAX_SEEDS
     budget_share: Annotated[float, Field(gt=0, le=1)] = 1.0
 
@@ -79,6 +81,31 @@ class LearnerEntry(_Entry):
         if not isinstance(use, str) and not callable(use):
             raise ValueError(f"need a learner's name or module:factory, not {use!r:.80}")
         return use
+
+    @model_validator(mode="after")
+    def _tuned_once(self) -> Self:
+        for key in self.tune.keys() & (self.settings.keys() | self.grid.keys()):
+            raise ValueError(f"{key} is tuned, so it cannot be in settings or grid too")
+        return self
+
+
+class Tuning(_Table):
+    """How a learner's `tune` is chosen: by the mean of one metric, on seeds that are not reported."""
+
+    seeds: list[Seed] = _seed_list(3, FIRST_TUNING_SEED)
+    maximize: str | None = None
+    minimize: str | None = None
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _seeds(cls, seeds: Any) -> Any:
+        return _seed_list(seeds, FIRST_TUNING_SEED)
+
+    @model_validator(mode="after")
+    def _one_goal(self) -> Self:
+        if self.maximize and self.minimize:
+            raise ValueError("give either maximize or minimize")
+        return self
 
 
 class Experiment(_Table):
@@ -91,29 +118,35 @@ class Experiment(_Table):
     seeds: list[Seed] = list(range(5))
     episodes: Budget | None = None
     invocations: Budget | None = None
+    steps: Budget | None = None
     evaluations: Annotated[int, Field(ge=1, le=10_000)] = 20
     samples: Annotated[int, Field(ge=1, le=100_000)] = 4
     metrics: list[str] = []
     compare: str | None = None
     panels: Literal["env", "learner"] = "env"
+    tuning: Tuning = Tuning()
+    unsupported: Literal["fail", "skip"] = "fail"
     quick: Settings = {}
 
-    _seeds = field_validator("seeds", mode="before")(_seed_list)
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _seeds(cls, seeds: Any) -> Any:
+        return _seed_list(seeds)
 
     @field_validator("metrics")
     @classmethod
-    def _known_metrics(cls, names: list[str]) -> list[str]:
-        return [choice("metric", name, METRICS) for name in dict.fromkeys(names)]
+    def _each_once(cls, names: list[str]) -> list[str]:
+        return list(dict.fromkeys(names))
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
-        if (self.episodes is None) == (self.invocations is None):
-            raise ValueError("give each run one budget: either episodes or invocations")
+        if len(self.budget) != 1:
+            raise ValueError("give each run one budget: either episodes or invocations or steps")
         return self
 
     @property
     def budget(self) -> dict[str, int]:
-        return {unit: getattr(self, unit) for unit in BUDGETS if getattr(self, unit)}
+        return {unit: getattr(self, unit) for unit in UNITS if getattr(self, unit)}
 
 
 class Spec(_Table):
@@ -132,27 +165,17 @@ class Spec(_Table):
 
 
 def _laid_over(base: Settings, top: Any) -> Any:
-    """`top`'s keys replace `base`'s, and either kind of budget replaces the other."""
+    """`top`'s keys replace `base`'s, and one kind of budget replaces another."""
     if not isinstance(top, dict):
         return top
-    replaced = BUDGETS if top.keys() & BUDGETS else ()
+    replaced = UNITS if top.keys() & UNITS else ()
     return {key: value for key, value in base.items() if key not in replaced} | top
 
 
 def _validated(values: Settings, listed: bool) -> Spec:
-    try:
-        return Spec.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-    place = first["loc"] if listed or first["loc"][:1] != ("experiments",) else first["loc"][2:]
-    where = "".join(f" {part + 1}" if isinstance(part, int) else f", {part}" for part in place)[2:]
-    if first["type"] == "value_error":
-        message = first["msg"].removeprefix("Value error, ")
-    elif first["type"] == "missing":
-        message = "this key is required"
-    else:
-        message = f"{first['msg'].replace('Input should', 'should')}; got {first['input']!r:.80}"
-    raise ValueError(f"{where}: {message}" if where else message)
+    if not listed:  # so that a message does not speak of a table that the user never wrote
+        validated(Experiment, values["experiments"][0])
+    return validated(Spec, values)
 
 
 def parse_spec(document: Mapping[str, Any], *, quick: bool = False, seeds: Any = None) -> Spec:
@@ -179,7 +202,8 @@ def parse_spec(document: Mapping[str, Any], *, quick: bool = False, seeds: Any =
 
 def _quick_defaults(experiment: Experiment) -> Settings:
     budget = {unit: max(amount // QUICK_DIVISOR, 1) for unit, amount in experiment.budget.items()}
-    return budget | {"seeds": experiment.seeds[:QUICK_SEEDS]}
+    tuning = experiment.tuning.model_dump() | {"seeds": experiment.tuning.seeds[:1]}
+    return budget | {"seeds": experiment.seeds[:QUICK_SEEDS], "tuning": tuning}
 
 
 def shipped_specs() -> list[str]:

@@ -1,4 +1,4 @@
-"""Everything that a run depends on besides its settings: data files, users' modules, and our own code.
+"""What goes into a run's key besides its settings: data files, users' modules, and our own code.
 
 A job carries the bytes of its files, so a worker needs no shared disk, and an edit during a sweep
 cannot reach runs that are filed under the old contents.
@@ -15,7 +15,7 @@ import json
 import platform
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,9 @@ Files = Mapping[str, bytes]  # by relative path, with / between its parts
 DATA = "_data"
 OUR_PACKAGES = ("servicezoo_core", "wsc_envs", "ipa_envs", "agents", "servicezoo_bench")
 _LIBRARIES = ("servicezoo", "numpy", "numba", "scipy", "gymnasium", "pettingzoo", "pymoo")
+# Nothing that a worker imports may be among these. A test holds that.
+_AROUND_RUNS = ("api.py", "cli.py", "commands", "papers", "report", "reporting.py", "specs", "suite", "sweep")
+SOURCE_SUFFIXES = (".py", ".json", ".csv", ".toml", ".yaml", ".yml")
 DEEP_LIBRARIES = ("torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -33,31 +36,46 @@ def digest(value: Any) -> str:
     return hashlib.sha256(data).hexdigest()[:20]
 
 
-def _code_digest(paths: Iterable[Path]) -> str:
-    return digest(sorted(digest(path.read_bytes().replace(b"\r\n", b"\n")) for path in paths))
+@functools.lru_cache(maxsize=2**16)
+def _contents_digest(path: Path, size: int, modified: int) -> str:
+    with path.open("rb") as file:
+        if path.suffix in SOURCE_SUFFIXES:  # a checkout on Windows has the same code
+            return digest(file.read().replace(b"\r\n", b"\n"))
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _source_files(folder: Path) -> Iterator[Path]:
-    """A package's modules and its built-in tables."""
-    return (path for path in folder.rglob("*") if path.suffix in (".py", ".json", ".csv", ".toml"))
+def file_digest(path: Path) -> str:
+    """A hash of a file's contents, which is read again only if it has been written since."""
+    status = path.stat()
+    return _contents_digest(path, status.st_size, status.st_mtime_ns)
 
 
-def package_digest(name: str) -> str:
-    """A hash of the source of an installed package or module."""
-    spec = importlib.util.find_spec(name)
-    if spec is None:
-        raise ModuleNotFoundError(name)
-    folders = [Path(folder) for folder in spec.submodule_search_locations or ()]
-    alone = [Path(spec.origin)] if spec.origin and spec.has_location and not folders else []
-    return _code_digest([*alone, *(path for folder in folders for path in _source_files(folder))])
+def locations(name: str) -> list[Path]:
+    """The folders of the top-level package `name`, or the file of that module. Nothing is imported."""
+    try:
+        spec = importlib.util.find_spec(name)
+    except ValueError:  # a module that was put together in memory
+        return []
+    if spec is None or spec.submodule_search_locations is not None:
+        return list(map(Path, getattr(spec, "submodule_search_locations", ())))
+    return [Path(spec.origin)] if spec.origin and spec.has_location else []
 
 
-@functools.cache
+def our_files() -> list[Path]:
+    """Every module and built-in table of ours, but for those that only plan, store and show runs."""
+    bench = Path(__file__).parents[1]
+    paths = (path for name in OUR_PACKAGES for folder in locations(name) for path in folder.rglob("*"))
+    return [
+        path
+        for path in paths
+        if path.suffix in SOURCE_SUFFIXES
+        and not (path.is_relative_to(bench) and path.relative_to(bench).parts[0] in _AROUND_RUNS)
+    ]
+
+
 def our_code() -> str:
     """A hash of the code that decides a run's numbers, since an edit in a checkout changes no version."""
-    here = Path(__file__).parent
-    running = [*here.glob("*.py"), *here.parent.glob("market_*.py")]
-    return digest([*map(package_digest, OUR_PACKAGES[:-1]), _code_digest(running)])
+    return digest(sorted(map(file_digest, our_files())))
 
 
 @functools.cache
@@ -99,10 +117,15 @@ def local_modules(module: str, folder: Path) -> dict[str, bytes]:
     return files
 
 
+def module_names(files: Files) -> set[str]:
+    """The top-level modules among a job's files."""
+    return {name.split("/")[0].removesuffix(".py") for name in files if name.endswith(".py")} - {DATA}
+
+
 @contextlib.contextmanager
 def unpacked(files: Files) -> Iterator[Path]:
     """A temporary folder of `files`, whose modules are imported afresh in place of any of the same name."""
-    names = {name.split("/")[0].removesuffix(".py") for name in files} - {DATA}
+    names = module_names(files)
 
     def take_out() -> dict[str, Any]:
         return {name: sys.modules.pop(name) for name in list(sys.modules) if name.split(".")[0] in names}

@@ -1,0 +1,159 @@
+"""What other people's code depends on. It cannot be known beforehand, so it is recorded as the run goes.
+
+A worker notes the packages that it has loaded and the files that it has read. The process that started
+the sweep hashes those, and reuses the run only while that hash stays the same.
+"""
+
+import contextlib
+import functools
+import os
+import sys
+import sysconfig
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from servicezoo_bench.jobs import sources
+from servicezoo_bench.jobs.job import Job
+from servicezoo_core.jit.cache import cache_folder
+
+Dependencies = dict[str, Any]  # "packages": the places of each that is not installed; "data": paths
+MAX_FILES = 100_000  # in one folder; a run that names a larger one is never reused
+_LARGE = 2**26  # bytes; the size and the date stand for the contents of a larger file
+_CODE_SUFFIXES = (*sources.SOURCE_SUFFIXES, ".so", ".pyd", ".dll", ".dylib")
+_KNOWN_BY_VERSION = ("numpy", "numba", "llvmlite", "scipy", "torch")  # where they are installed
+_SYSTEM = ("/proc", "/sys", "/dev", "/etc", sysconfig.get_path("stdlib"))
+
+
+def _is_installed(path: Path) -> bool:
+    return "site-packages" in path.parts or "dist-packages" in path.parts
+
+
+class _OpenedFiles:
+    """The files of all the traced runs of this process, since a module may keep what it has read."""
+
+    def __init__(self) -> None:
+        self.listening = False
+        self.read: set[str] = set()
+        self.written: set[str] = set()
+        sys.addaudithook(self._hear)
+
+    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and self.listening and not isinstance(arguments[0], int):
+            is_output = arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
+            (self.written if is_output else self.read).add(os.path.abspath(os.fsdecode(arguments[0])))
+
+    def data(self, *outside: Path) -> set[str]:
+        skipped = [*_SYSTEM, cache_folder(), *outside]
+        return {
+            str(path)
+            for path in map(Path, self.read - self.written)
+            if path.suffix != ".pyc"
+            and not _is_installed(path)
+            and not any(map(path.is_relative_to, skipped))
+            and path.is_file()
+        }
+
+
+_opened_files = functools.cache(_OpenedFiles)  # a hook cannot be removed, so there is only one
+
+
+def _loaded_modules(own: Iterable[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The name and the contents of each module that is neither Python's, nor ours, nor among `own`."""
+    skipped = {*sys.stdlib_module_names, *sources.OUR_PACKAGES, "__main__", "__mp_main__", *own}
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] not in skipped:
+            with contextlib.suppress(AttributeError):  # asking a lazy module itself would load it
+                yield name, object.__getattribute__(module, "__dict__")
+
+
+def _loaded_packages(own: Iterable[str]) -> dict[str, list[str]]:
+    packages = {}
+    for name, contents in _loaded_modules(own):
+        if "." not in name:
+            places = [Path(one) for one in contents.get("__path__") or [contents.get("__file__")] if one]
+            theirs = [str(place) for place in places if not _is_installed(place)]
+            if places and (theirs or name not in _KNOWN_BY_VERSION):
+                packages[name] = theirs
+    return packages
+
+
+@contextlib.contextmanager
+def tracing(job: Job, folder: Path) -> Iterator[Dependencies]:
+    """Yield a dict that, once the block has ended, holds what a traced job has used outside `folder`."""
+    found: Dependencies = {}
+    if not job.traced:
+        yield found
+        return
+    opened = _opened_files()
+    opened.listening = True
+    try:
+        yield found
+    finally:
+        opened.listening = False
+    ours = [place for name in sources.OUR_PACKAGES for place in sources.locations(name)]
+    found["packages"] = _loaded_packages(sources.module_names(job.files))
+    found["data"] = sorted({*job.paths, *opened.data(folder, *ours)})
+
+
+def has_stale_modules(jobs: Iterable[Job]) -> bool:
+    """Whether code that these jobs may run was edited after this process could have imported it."""
+    paths, traced = sources.our_files(), {frozenset(job.files) for job in jobs if job.traced}
+    for names in traced:
+        loaded = _loaded_modules(sources.module_names(dict.fromkeys(names, b"")))
+        paths += [Path(contents["__file__"]) for _, contents in loaded if contents.get("__file__")]
+    started = psutil.Process().create_time()
+    return any(path.is_file() and path.stat().st_mtime > started for path in set(paths))
+
+
+def _files_under(path: Path) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    for folder, below, names in os.walk(path, followlinks=True):
+        below[:] = [name for name in below if name != "__pycache__" and name[0] != "."]
+        if "sweep.json" in names:  # a sweep's results are no input
+            below.clear()
+        else:
+            yield from filter(Path.is_file, (Path(folder, name) for name in names))
+
+
+class Stamps:
+    """Hashes of dependencies as they were when a sweep began. None stands for "cannot tell"."""
+
+    def __init__(self) -> None:
+        self._began = time.time()
+        self._of_path = functools.cache(self._hash_path)
+        self._locations = functools.cache(sources.locations)
+
+    def _hash_path(self, path: Path, is_code: bool) -> str | None:
+        installed, parts = _is_installed(path), {}
+        for count, file in enumerate(_files_under(path)):
+            if count > MAX_FILES:
+                return None
+            if is_code and not installed and file.suffix not in _CODE_SUFFIXES:
+                continue  # such as a log; what the run reads of these is among its data
+            status = file.stat()
+            if self._began < status.st_mtime < time.time() + 1:
+                return None  # edited during the sweep, so the run may have seen either version
+            large = status.st_size if installed else (status.st_size, status.st_mtime_ns)
+            parts[file.relative_to(path).as_posix()] = (
+                large if status.st_size > _LARGE else sources.file_digest(file)
+            )
+        return sources.digest(parts) if path.exists() else None
+
+    def _of_package(self, name: str, theirs: list[str]) -> list[str | None]:
+        places = {*self._locations(name), *filter(Path.exists, map(Path, theirs))}
+        return [None] if theirs and not places else [self._of_path(place, True) for place in sorted(places)]
+
+    def of(self, used: Dependencies) -> str | None:
+        """One hash of all that a run used."""
+        try:
+            parts = [self._of_path(Path(path), False) for path in used.get("data", ())]
+            for name, theirs in used.get("packages", {}).items():
+                parts += self._of_package(name, theirs)
+        except OSError:
+            return None
+        return None if None in parts else sources.digest(parts)
