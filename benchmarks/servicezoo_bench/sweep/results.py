@@ -193,10 +193,10 @@ class Results:
     ) -> SavedAgent:
         """Load a run's final learner, from a sweep that was run with `save_agents=True`.
 
-        This imports the modules that the run's env and learner name, so do it only with sweeps that you trust.
+        This imports the modules that the run names, so do it only with sweeps that you trust.
 
         Args:
-            learner: Its name in the tables. Like `env` and `experiment`, it is needed only to tell runs apart.
+            learner: Its name in the tables. Like `env` and `experiment`, needed only to tell runs apart.
             seed: The run's seed.
 
         Returns:

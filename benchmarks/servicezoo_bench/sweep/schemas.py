@@ -1,5 +1,7 @@
 """What sweep.json and a run's file hold. Version 1 of each has a subset of these keys."""
 
+# ruff: noqa: RUF012 - pydantic copies defaults
+
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator

@@ -1,5 +1,7 @@
 """The spec format: what a TOML file or a dict may say, checked for shape."""
 
+# ruff: noqa: RUF012 - pydantic copies defaults
+
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path

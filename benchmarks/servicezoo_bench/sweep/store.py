@@ -86,7 +86,7 @@ class Store:
         ]
 
     def begin(self, index: Mapping[str, Any]) -> None:
-        """Let `load_results` see a sweep that has begun, unless that would leave a report without its index."""
+        """Let `load_results` see a sweep that has begun, unless the folder has a report of another."""
         if not self._report_files():
             self._write_index(index)
 
