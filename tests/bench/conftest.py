@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 
+from servicezoo_bench import bench
+from servicezoo_bench.sweep import runner
+
 AGENT = '''
 import os
 import numpy as np
@@ -68,7 +71,34 @@ def small_spec():
 
     def make(**changes):
         envs = [{"id": "wsc/team-v0", "settings": {"n_states": 6, "n_services": 4}}]
-        budget = {} if "invocations" in changes else {"episodes": 40}
+        budget = {} if {"invocations", "steps"} & changes.keys() else {"episodes": 40}
         return {"envs": envs, "learners": ["q-learning"], "seeds": 2, "evaluations": 2} | budget | changes
 
     return make
+
+
+@pytest.fixture
+def sweep(tmp_path, small_spec):
+    """Run `small_spec` with some keys replaced, in this process, and require that no run fails."""
+
+    def run(options=None, **changes):
+        results = bench(
+            small_spec(**changes), tmp_path / "sweep", **{"workers": 1, "report": False} | (options or {})
+        )
+        assert results.failed.empty, results.failed["error"].tolist()
+        return results
+
+    return run
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """The learner of each run that is started."""
+    learners, execute = [], runner.execute
+
+    def noting(jobs, *options):
+        learners.extend(job.config["learner"] for job in jobs)
+        return execute(jobs, *options)
+
+    monkeypatch.setattr(runner, "execute", noting)
+    return learners

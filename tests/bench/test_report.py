@@ -15,7 +15,7 @@ from servicezoo_bench import bench, reproduce
 from servicezoo_bench.cli import app
 from servicezoo_bench.market_experiment import run_experiment
 from servicezoo_bench.papers import verdicts, wsc
-from servicezoo_bench.report import sections
+from servicezoo_bench.reporting import sections
 from servicezoo_bench.sweep.spec import find_spec, read_spec
 
 NAME = r"=1+1 <script>x</script> $\frac$ & 5% _a_ | [b](c) #{~^} ../"
@@ -58,6 +58,57 @@ def test_tables_hold_the_runs_means_and_a_new_report_replaces_the_old(tmp_path, 
     assert [path.name for path in tmp_path.glob("[tf]*/*")] == ["mine.txt"]
 
 
+def tables(results):
+    return {table.name: table.frame() for part in sections(results) for table in part.tables}
+
+
+def test_a_smaller_budget_is_named_and_has_no_regret(sweep):
+    results = sweep(learners=["multi-sarsa", {"use": "random-agent", "budget_share": 0.1}], episodes=300)
+    table = tables(results)["1-results"].set_index("learner")
+    assert table.index.tolist() == ["multi-sarsa", "random-agent (30 episodes)"]
+    assert table["regret"].isna().tolist() == [False, True]
+    assert results.runs["budget"].tolist() == [300, 300, 30, 30]
+    assert "Budget: 300 episodes, but for" in sections(results)[0].text
+
+
+@pytest.mark.parametrize("metrics", [[], ["optimality", "deviation"]])
+def test_an_env_of_another_family_changes_no_comparison(sweep, small_spec, metrics):
+    spec = {
+        "learners": ["q-learning", "random-agent"],
+        "compare": "q-learning",
+        "seeds": 5,
+        "metrics": metrics,
+    }
+    alone = tables(sweep(**spec))["1-results-compared"]
+    both = tables(sweep(**spec, envs=[*small_spec()["envs"], "wsc/sla-v0"]))
+    assert alone["reading"].tolist() == ["higher"]
+    assert both["1-results-compared"].iloc[:1].equals(alone)
+    compared = pandas.concat(table for name, table in both.items() if name.endswith("compared"))
+    assert compared["seeds"].tolist() == ["5", "5"]
+
+
+def test_a_run_that_never_converged_has_no_time_to_converge(sweep):
+    results = sweep(learners=["q-learning", "sarsa"], metrics=["episodes_to_converge"], compare="sarsa")
+    assert results.runs["converged"].tolist() == [0] * 4
+    assert results.runs["episodes_to_converge"].isna().all()
+    main, compared = sections(results)[0].tables
+    assert main.text_rows()[0][4:] == ["n/a (0% converged)", "n/a (0% converged)", "0%"]
+    assert compared.rows[0][-1] == "not comparable"
+
+
+def test_a_grid_that_changes_nothing_is_pointed_out(sweep, recwarn):
+    sweep(learners=[{"use": "q-learning", "grid": {"epsilon": [0.1, 0.9]}}])
+    assert not [one for one in recwarn if "exactly the same" in str(one.message)]
+    with pytest.warns(
+        UserWarning, match="'sarsa, cooling=0.9' and 'sarsa, cooling=0.5' on .* exactly the same"
+    ):
+        results = sweep(learners=[{"use": "sarsa", "grid": {"cooling": [0.9, 0.5]}}])
+    assert sections(results)[0].title == "Points of a grid that do not differ"
+    envs = [{"id": "wsc/vacation-v0", "grid": {"reward": ["team", "individual"]}}]
+    with pytest.warns(UserWarning, match="reward=team' and .*reward=individual' scored exactly the same"):
+        sweep(envs=envs, learners=[{"use": "multi-sarsa", "settings": {"own_reward": True}}])
+
+
 @pytest.mark.parametrize(
     ("values", "rule", "verdict"),
     [
@@ -78,7 +129,9 @@ def test_a_verdict_is_about_the_whole_interval(values, rule, verdict):
 
 def test_runs_that_never_converged_are_compared_only_where_that_is_a_bound():
     def runs(episodes, converged):
-        return pandas.DataFrame({"episodes_to_converge": [episodes] * 3, "converged": converged})
+        return pandas.DataFrame({"episodes": [episodes] * 3, "converged": converged}).eval(
+            "episodes_to_converge = episodes.where(converged == 1)", engine="python"
+        )
 
     assert wsc.slower(runs(200, 0), runs(100, 1)).tolist() == [2, 2, 2]
     assert wsc.slower(runs(100, 1), runs(100, 1)).tolist() == [1, 1, 1]

@@ -1,5 +1,6 @@
 """Running, resuming and storing a sweep."""
 
+import contextlib
 import json
 import os
 import random
@@ -8,15 +9,15 @@ import signal
 import subprocess
 import sys
 import time
-import types
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas
+import psutil
 import pytest
 
 from servicezoo_bench import bench, load_results, write_report
-from servicezoo_bench.sweep import engines, sources
+from servicezoo_bench.jobs import sources
+from servicezoo_bench.sweep import runner
 
 COMMAND = [sys.executable, "-P", "-c", "from servicezoo_bench.cli import main; main()", "bench"]
 ROOT = Path(__file__).parents[2]
@@ -30,16 +31,6 @@ def edit(name, old, new):
     text = Path(name).read_text()
     assert old in text
     Path(name).write_text(text.replace(old, new, 1))
-
-
-@pytest.fixture
-def started(monkeypatch):
-    """The learner of each run that starts in this process."""
-    learners, run_job = [], engines.run_job
-    monkeypatch.setattr(
-        engines, "run_job", lambda job: learners.append(job.config["learner"]) or run_job(job)
-    )
-    return learners
 
 
 def test_one_worker_two_workers_and_a_killed_sweep_agree(project, comparable):
@@ -57,36 +48,6 @@ def test_one_worker_two_workers_and_a_killed_sweep_agree(project, comparable):
     sweep.kill()
     assert sweep.wait() == -signal.SIGKILL
     assert comparable(run(out="killed")) == comparable(unbroken), f"killed after {moment} runs"
-
-
-def test_the_ray_engine_sends_all_that_a_worker_needs(project, comparable, monkeypatch):
-    """A stand-in for Ray, whose worker finds none of the user's files."""
-    expected, pool, calls = comparable(run(out="local")), ThreadPoolExecutor(1), []
-
-    def connect(address, **_):
-        calls.append(address)
-        for name in ("services.csv", "my_agent.py", "helper.py"):
-            (project / name).unlink()
-
-    class Reference:
-        def __init__(self, function, batch):
-            self.future = lambda: pool.submit(function, batch)
-
-    ray = types.SimpleNamespace(
-        is_initialized=lambda: False,
-        init=connect,
-        shutdown=lambda: calls.append("shutdown"),
-        cluster_resources=lambda: {"CPU": 1.0},
-        remote=lambda **_: (
-            lambda function: types.SimpleNamespace(remote=lambda one: Reference(function, one))
-        ),
-        exceptions=None,
-    )
-    monkeypatch.setitem(sys.modules, "ray", ray)
-    with pytest.raises(ValueError, match="running Ray cluster"):
-        run(ray="local")
-    assert comparable(run(ray="head:6379")) == expected
-    assert calls == ["head:6379", "shutdown"]
 
 
 def test_only_what_changed_runs_again(project, started, monkeypatch):
@@ -169,7 +130,7 @@ def test_results_say_how_they_were_made(project):
         "q-learning",
         1,
         "services.csv",
-        1,
+        2,
     )
     assert (row["form"], row["reward"], len(row["fingerprint"])) == ("shared", "own_reward", 16)
     assert json.loads(row["config"])["budget"] == {"episodes": 40}
@@ -216,23 +177,99 @@ def test_a_catalog_for_every_env_cannot_replace_a_grid_of_them(project, small_sp
         run(spec, catalog="services.csv")
 
 
-def test_a_packages_built_in_tables_count_as_its_code(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "tabled").mkdir()
-    (tmp_path / "tabled" / "__init__.py").touch()
-    before = sources.package_digest("tabled")
-    (tmp_path / "tabled" / "statistics.json").write_text("{}")
-    assert sources.package_digest("tabled") != before
-
-
 def test_a_stored_version_1_sweep_opens(tmp_path):
     results = load_results(shutil.copytree(Path(__file__).parent / "data" / "sweep-v1", tmp_path / "sweep"))
     assert results.runs["status"].tolist() == ["ok", "ok"]
+    assert (
+        results.runs["episodes_to_converge"].isna().all()
+    )  # stored as their length, though neither converged
     write_report(results, page=False)
     assert pandas.read_csv(tmp_path / "sweep" / "curves.csv")["episodes"].tolist() == [20, 40, 20, 40]
-    edit(tmp_path / "sweep" / "sweep.json", '"version": 1', '"version": 2')
+    edit(tmp_path / "sweep" / "sweep.json", '"version": 1', '"version": 3')
     with pytest.raises(ValueError, match="Upgrade"):
         load_results(tmp_path / "sweep")
+
+
+def test_a_stored_version_2_sweep_opens():
+    results = load_results(Path(__file__).parent / "data" / "sweep-v2")
+    assert results.runs["status"].tolist() == ["ok", "unsupported"]
+    assert results.tuning["chosen"].sum() == 1
+    assert results.runs["normalized"][0] == pytest.approx(results.curves["normalized"].iloc[-1])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"panels": "env"', '"panels": 3', "experiments 1, panels: should be"),
+        ("270a857022ba4bd83f17", "../elsewhere", "cells 1, runs 1 2: String should match"),
+        ('"experiment": "results"', '"experiment": "other"', "the cells are not those of the experiments"),
+    ],
+)
+def test_a_damaged_index_is_refused_by_place(tmp_path, old, new, message):
+    folder = shutil.copytree(Path(__file__).parent / "data" / "sweep-v1", tmp_path / "sweep")
+    edit(folder / "sweep.json", old, new)
+    with pytest.raises(ValueError, match=message):
+        load_results(folder)
+
+
+def test_a_damaged_run_counts_as_missing(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "data" / "sweep-v1", tmp_path / "sweep")
+    edit(folder / "runs" / "270a857022ba4bd83f17.json", '"deviation": 0.0', '"deviation": "0.0"')
+    assert load_results(folder).runs["status"].tolist() == ["missing", "ok"]
+
+
+def test_two_specs_of_one_name_do_not_share_a_folder(project):
+    for name, episodes in ("big", 40), ("small", 4):
+        (project / name).mkdir()
+        (project / name / "spec.toml").write_text(
+            f'seeds = 1\nepisodes = {episodes}\nenvs = ["wsc/vacation-v0"]\nlearners = ["q-learning"]'
+        )
+    run("big/spec.toml", None)
+    with pytest.raises(FileExistsError, match=r"holds the sweep of big.spec\.toml.*--out"):
+        run("small/spec.toml", None)
+    assert run("big/spec.toml", None).runs["episodes"].tolist() == [40]
+    (project / "big").rename(project / "moved")
+    assert run("moved/spec.toml", None).runs["episodes"].tolist() == [40]
+    assert run("small/spec.toml", "results/spec").runs["episodes"].tolist() == [4]  # as it was asked to
+
+
+def test_a_second_call_keeps_the_last_report_until_it_has_its_own(project, monkeypatch):
+    def contents():
+        return {path.name: path.read_bytes() for path in Path("out").iterdir() if path.is_file()}
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    run(seeds=1)
+    before = contents()
+    assert "results.csv" in before
+    monkeypatch.setattr(runner.Runner, "run", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run(seeds=2)
+    assert contents() == before
+
+
+def test_a_running_sweep_holds_its_folder_and_its_workers_end_with_it(project):
+    (project / "sleeper.py").write_text(
+        "import os, time\ndef make(env, seed): open(f'{os.getpid()}.pid', 'w').close(); time.sleep(120)"
+    )
+    edit("spec.toml", '"q-learning", "my_agent:Agent", "greedy"', '"sleeper:make"')
+    sweep = subprocess.Popen([*COMMAND, "spec.toml", "--out", "out", "--workers", "2", "--seeds", "1"])
+    try:
+        while not (pids := list(project.glob("*.pid"))):
+            assert sweep.poll() is None
+            time.sleep(0.1)
+        with pytest.raises(FileExistsError, match="another sweep is running"):
+            run({"envs": ["wsc/vacation-v0"], "learners": ["greedy"], "episodes": 1})
+        worker = psutil.Process(int(pids[0].stem))
+    finally:
+        sweep.kill()
+        sweep.wait()
+    with contextlib.suppress(psutil.TimeoutExpired):
+        worker.wait(10)
+    if worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE:
+        worker.kill()
+        pytest.fail("the worker outlived its sweep")
 
 
 def test_the_example_runs_from_outside_the_checkout(tmp_path):
