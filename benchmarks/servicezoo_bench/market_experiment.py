@@ -10,6 +10,7 @@ import numpy as np
 import agents
 import ipa_envs
 from ipa_envs import STATIC_CLIENTS, DemandFunction, Market, Score, Tournament, Welfare
+from ipa_envs.allocations import TooLargeError
 from ipa_envs.market import as_market
 from servicezoo_bench.market_claims import CLAIMS, Teams, equal_share, mean_or_nan
 from servicezoo_core.checks import whole
@@ -29,7 +30,7 @@ UNTRAINED, CONSTANT = "untrained", "constant"
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One team of clients, trained together."""
+    """One team of clients, trained together. `learn` returns one."""
 
     untrained: list[DemandFunction]  # one for each agent
     snapshots: dict[int, list[DemandFunction]]  # by episode
@@ -70,8 +71,10 @@ def learn(market: Market, episodes: int, seed: int, *, progress: bool | None = F
     return Run(untrained, snapshots, history.steps, score, clients.describe())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Experiment:
+    """What `run_experiment` returns: the trained teams, their tournament, and the optimum."""
+
     market: Market
     seed: int
     episodes: int
@@ -82,6 +85,10 @@ class Experiment:
     tournament: Tournament  # of the learners' trends, the static clients and two baselines
     untrained: Tournament  # of one entrant from each run, before training
     optimum: Welfare
+
+    def __repr__(self) -> str:
+        welfare = f"welfare {self.pairings()['learners'].usw:.4g} of {self.optimum.usw:.4g}"
+        return f"Experiment({len(self.runs)} x {self.episodes:,} episodes, {welfare})"
 
     def curves(self) -> list[DemandFunction]:
         """The learnt functions whose trends play."""
@@ -116,10 +123,13 @@ class Experiment:
             "cleared": played.cleared(self.learners),
             "surplus": float(np.mean([match.surplus for match in played.between(self.learners)])),
             "welfare": {kind: values._asdict() for kind, values in welfare.items()},
+            "revenue": float(np.mean([match.revenue for match in played.between(self.learners)])),
+            "equilibrium": _equilibrium(self.market),
             "utility": {name: played.utility(name, paper) for name in played.names},
             "greedy_play": {
                 "cleared": float(np.mean([run.score.cleared for run in self.runs])),
                 "usw": float(np.mean([run.score.welfare.usw for run in self.runs])),
+                "revenue": float(np.mean([run.score.revenue for run in self.runs])),
             },
             "best_response_gain": best_response_gain(self),
             "instability": instability(self),
@@ -138,6 +148,21 @@ class Experiment:
                 for episode, team in run.snapshots.items()
             ],
         }
+
+
+def _equilibrium(market: Market) -> dict[str, Any] | None:
+    """The other yardstick: the paper's optimum counts payments as lost, and so picks the price 0."""
+    try:
+        found = ipa_envs.competitive_equilibrium(market)
+    except TooLargeError:
+        return None
+    price = np.asarray(found.price).tolist()
+    return {
+        "price": price,
+        "welfare": found.welfare._asdict(),
+        "revenue": found.revenue,
+        "regret": found.regret,
+    }
 
 
 def _choose(
@@ -167,9 +192,22 @@ def run_experiment(
 ) -> Experiment:
     """Train `runs` teams, fit trends, and play the tournament. The defaults are the paper's.
 
-    The functions that play are those of episode `snapshot`: by default 450,000 in a run of the paper's
-    length, and otherwise the last. `progress` is as in `agents.train`, and `settings` go to
-    `agents.JointQLearning`, whose epsilon is by default `team_epsilon`.
+    Args:
+        market: By default, the paper's.
+        episodes: In each run.
+        runs: The teams to train. As many learners play.
+        seed: Fixes the whole experiment.
+        snapshot: The episode whose functions play: 450,000 in a run of the paper's length, else the last.
+        progress: As in `agents.train`.
+        **settings: For `agents.JointQLearning`, whose epsilon is by default `team_epsilon`.
+
+    Returns:
+        The experiment. Its `summary()` is what `servicezoo market --json` prints.
+
+    Examples:
+        >>> from servicezoo_bench.market_experiment import run_experiment
+        >>> list(run_experiment(episodes=100, runs=2).learners)
+        ['L1', 'L2']
     """
     market, kept, seed = as_market(market), snapshot_episodes(episodes), checked_seed(seed)
     if snapshot is None:

@@ -78,7 +78,8 @@ def test_a_saved_agent_scores_what_its_run_scored(project, sweep, started):
 
 def test_an_env_that_a_learner_cannot_take_is_skipped_on_request(project, sweep):
     (project / "picky.py").write_text(
-        "from servicezoo_core.checks import UnsupportedEnv\ndef make(env, seed): raise UnsupportedEnv('no Box')"
+        "from servicezoo_core.checks import UnsupportedEnv\n"
+        "def make(env, seed): raise UnsupportedEnv('no Box')"
     )
     envs = [{"id": "wsc/vacation-v0", "settings": {"view": "candidates"}}]
     learners = [{"use": "sarsa", "tune": {"alpha": [0.1]}}, "q-learning", "genetic", "picky:make", "greedy"]

@@ -83,6 +83,8 @@ def market(
 
 
 def _print(result: dict[str, Any]) -> None:
+    import numpy as np
+
     market, greedy, learner = result["market"], result["greedy_play"], result["learner"]
     rates = ", ".join(f"{name} {learner['settings'][name]:.3g}" for name in ("alpha", "gamma", "epsilon"))
     facts = [
@@ -98,9 +100,15 @@ def _print(result: dict[str, Any]) -> None:
         ("learner pairs that clear", f"{result['cleared']:.0%}"),
         ("at price 0, with surplus", f"{result['surplus']:.0%} of their starts"),
         ("gain by a best response", result["best_response_gain"]),
+        ("revenue from learner pairs", result["revenue"]),
     ]
-    print_table("IPA market", ["", ""], facts)
     rows = [(label, *result["welfare"][kind].values()) for kind, label in _PAIRINGS.items()]
+    if equilibrium := result["equilibrium"]:
+        label = "nearest to equilibrium" if equilibrium["regret"] else "competitive equilibrium"
+        price = " and ".join(f"{one:.4g}" for one in np.atleast_1d(equilibrium["price"]))
+        facts.append((label, f"price {price}, revenue {equilibrium['revenue']:.4g}"))
+        rows.append((label, *equilibrium["welfare"].values()))
+    print_table("IPA market", ["", ""], facts)
     print_table("Welfare", ["pairing", "utilitarian", "egalitarian", "Nash"], rows)
     print_table(
         "Mean utility against the learners and static clients",

@@ -40,5 +40,6 @@ class MarketExperiment(Trainer):
         summary, (usw, esw, nash), best = done.summary(), done.pairings()["learners"], done.optimum.usw
         self.metrics = {"deviation": deviation(usw, best), "quality": usw, "optimum": best}
         self.metrics |= {"esw": esw, "nash": nash, "cleared": summary["cleared"], "episodes": done.episodes}
+        self.metrics["revenue"] = summary["revenue"]
         self.details = summary | {key: done.details()[key] for key in ("matches", "prices", "curves")}
         self.described, self.exact = summary["learner"], done.runs[0].score.exact
