@@ -37,8 +37,6 @@ class FamilyScorer:
         played = self.env if env is None else env
         samples = math.ceil(samples / self.family.episodes_per_sample)
         score = self.family.evaluate(policy, played, episode=episode, samples=samples, seed=self.seed)
-        if math.isnan(score.optimum):
-            raise ValueError(f"the problem has no optimum: {self.family.solution(self.game, 0, episode)}")
         self._history.append(score)
         return score.metrics()
 
