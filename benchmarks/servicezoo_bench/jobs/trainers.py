@@ -16,7 +16,6 @@ from servicezoo_core.checks import UnsupportedEnv
 from servicezoo_core.game import Policy
 
 FINAL_SAMPLES = 8  # times as many as an evaluation along the way
-_NO_LIMIT = 2**60
 _PARTS = 100  # a learner that may step other envs is checked this often, at least
 
 
@@ -89,12 +88,12 @@ def train_on_dicts(trainer: Trainer, learner: Any) -> None:
     budget, env, played = trainer.budget, trainer.env, 0
     # Kernels step no other env, and an env that is not ours may have one of ours inside.
     is_watched = game_in(env) is not None and not isinstance(learner, agents.TabularLearner)
-    part = max(budget.limit // _PARTS, 1) if is_watched else _NO_LIMIT
+    part = max(budget.limit // _PARTS, 1) if is_watched else budget.limit
     budget.counted_elsewhere = env.unwrapped.batch if is_watched else None
     with budget.counting(returns=False) if is_watched else uncounted(), contextlib.suppress(BudgetSpent):
         for mark in (*trainer.marks, budget.limit):
             while budget.spent < mark:
-                limits: dict[str, Any] = {"episodes": _NO_LIMIT, budget.unit: min(mark - budget.spent, part)}
+                limits: dict[str, Any] = {budget.unit: min(mark - budget.spent, part)}
                 seed = None if played else trainer.seed
                 history = agents.train(learner, env, seed=seed, progress=False, discount=DISCOUNT, **limits)
                 budget.add(history)
