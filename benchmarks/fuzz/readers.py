@@ -1,6 +1,6 @@
 """Fuzz our file readers for a bounded time, outside CI.
 
-python benchmarks/fuzz/readers.py [SECONDS_EACH] [SEED]
+python benchmarks/fuzz/readers.py [SECONDS_EACH] [SEED] [PART_OF_A_SAMPLE_NAME ...]
 
 A reader must return or raise ValueError or OSError, quickly. What it returns must be safe to play,
 so run this with NUMBA_BOUNDSCHECK=1. Inputs that break the rule are kept in fuzz-failures/.
@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 import traceback
-import zipfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -27,10 +27,17 @@ import ipa_envs
 import wsc_envs
 from servicezoo_bench.sweep.spec import parse_spec, read_spec
 from wsc_envs import workflows
+from wsc_envs.workflows.workflow import workflow_as_json, workflow_from_json
 
 ROOT = Path(__file__).parents[2]
+WORKFLOWS, CATALOGS = ROOT / "tests/wsc/workflows/data", ROOT / "tests/wsc/data/catalogs"
 SLOW_SECONDS = 10
 TOKEN = re.compile(rb'"[^"\n]*"|[\w.+-]+')
+FLOW = re.compile(rb"<[\w:]*sequenceFlow [^>]*sourceRef[^>]*/>")
+KINDS = [
+    b"exclusiveGateway parallelGateway inclusiveGateway eventBasedGateway".split(),
+    [kind + b"EventDefinition" for kind in b"error escalation terminate timer link cancel".split()],
+]
 ODD = [
     *b'0 -1 1e999 1e-320 NaN null true [] {} "" "x" [[]] 0.5 1e18 99999999999999999999 , ; < \xff \0'.split(
         b" "
@@ -48,6 +55,24 @@ def mutated_text(data: bytes, rng: random.Random) -> bytes:
         return b"".join(lines)
     token = rng.choice(tokens)
     return data[: token.start()] + rng.choice([rng.choice(ODD), rng.choice(tokens)[0]]) + data[token.end() :]
+
+
+def mutated_diagram(data: bytes, rng: random.Random) -> bytes:
+    """Still well-formed, to reach the token game: a flow moved or added, or a node of another kind."""
+    ids, flows = re.findall(rb'(?:source|target)Ref="([^"]*)"', data), list(FLOW.finditer(data))
+    if not flows or rng.random() < 0.3:
+        return mutated_text(data, rng)
+    if rng.random() < 0.3:
+        kinds = rng.choice(KINDS)
+        found = list(re.finditer(b"|".join(kinds), data))
+        old = rng.choice(found) if found else None
+        return data if old is None else data[: old.start()] + rng.choice(kinds) + data[old.end() :]
+    flow = rng.choice(flows)
+    end = rng.choice([b"sourceRef", b"targetRef"])
+    moved = re.sub(end + rb'="[^"]*"', lambda _: b'%s="%s"' % (end, rng.choice(ids)), flow[0])
+    if rng.random() < 0.5:
+        moved = flow[0] + moved.replace(b' id="', b' id="%d' % rng.randrange(10**6))
+    return data[: flow.start()] + moved + data[flow.end() :]
 
 
 def mutated_archive(data: bytes, rng: random.Random) -> bytes:
@@ -71,8 +96,24 @@ def play(problem: Any) -> None:
     wsc_envs.evaluate(agents.RandomAgent(env, seed=0).policy, env, samples=2)
 
 
-def bind(path: Path) -> None:
-    play(workflows.WorkflowProblem(workflows.load_workflow(path), n_services=2))
+def bind(path: Path, **options: Any) -> None:
+    workflow = workflows.load_workflow(path, **options)
+    workflow.transfers()
+    play(workflows.WorkflowProblem(workflow, n_services=2, tightness=0.5))
+    try:
+        saved = workflow_from_json(json.loads(json.dumps(workflow_as_json(workflow))))
+    except ValueError as error:
+        raise RuntimeError(f"what was read cannot be saved and opened: {error}") from None
+    if saved.settings() != workflow.settings() or not np.allclose(saved.runs, workflow.runs):
+        raise RuntimeError("saving changes the workflow")
+
+
+def compose_from(path: Path, **options: Any) -> None:
+    play(workflows.WorkflowProblem(workflows.Task("a"), wsc_envs.load_catalog(path, **options), n_services=2))
+
+
+def replay_as_catalog(path: Path) -> None:
+    wsc_envs.load_measurements(path).to_catalog(95)
 
 
 def samples(folder: Path) -> dict[Path, Callable[[Path], Any]]:
@@ -85,25 +126,35 @@ def samples(folder: Path) -> dict[Path, Callable[[Path], Any]]:
 
     readers: dict[Path, Callable[[Path], Any]] = {
         ROOT / "tests/wsc/data/problem-v1.json": lambda path: play(wsc_envs.load_problem(path)),
-        ROOT / "tests/wsc/workflows/data/order.bpmn": bind,
-        ROOT / "tests/wsc/workflows/data/workflow-v1.json": bind,
-        ROOT / "tests/wsc/workflows/data/problem-v1.npz": lambda path: play(
-            workflows.load_workflow_problem(path)
+        **dict.fromkeys(sorted([*WORKFLOWS.rglob("*.bpmn"), *WORKFLOWS.glob("workflow-v*.json")]), bind),
+        **dict.fromkeys(
+            sorted(WORKFLOWS.glob("problem-v?.npz")), lambda path: play(workflows.load_workflow_problem(path))
         ),
+        CATALOGS / "prices.csv": compose_from,
+        CATALOGS / "records.json": compose_from,
+        CATALOGS / "by-the-spec.arff": compose_from,
+        CATALOGS / "gaps.csv": lambda path: compose_from(path, drop_incomplete=True),
         ROOT / "tests/ipa/demands-v1.json": lambda path: [one.trend() for one in ipa_envs.load_demands(path)],
         ROOT / "benchmarks/servicezoo_bench/specs/fictitious-play.toml": lambda path: parse_spec(
             read_spec(path)
         ),
     }
     tasks = [
-        {"id": "a", "name": "a", "parents": [], "children": ["b"]},
-        {"id": "b", "name": "b", "parents": ["a"], "children": []},
+        {"id": "a", "name": "a", "parents": [], "children": ["b"], "outputFiles": ["x"]},
+        {"id": "b", "name": "b", "parents": ["a"], "children": [], "inputFiles": ["x"]},
     ]
-    wf_format = {"schemaVersion": "1.5", "workflow": {"specification": {"tasks": tasks}}}
+    specification = {"tasks": tasks, "files": [{"id": "x", "sizeInBytes": 10}]}
+    wf_format = {"schemaVersion": "1.6", "workflow": {"specification": specification}}
+    paths = [{"path_id": "paid_again", "value": "0.3"}, {"path_id": "paid_out", "value": 0.7}]
+    prosimos = {"gateway_branching_probabilities": [{"gateway_id": "paid", "probabilities": paths}]}
     texts = {
         "catalog.csv": ("Name,Response Time (ms),Cost\na,1.5,2\nb,3,4\nc,5,6\n", wsc_envs.load_catalog),
-        "times.txt": ("0.2\t-1\t3\n0.4\t1.5\t2\n", wsc_envs.load_measurements),
+        "times.txt": ("0.2\t-1\t3\n0.4\t1.5\t2\n", replay_as_catalog),
         "wf.json": (json.dumps(wf_format, indent=1), bind),
+        "prosimos.json": (
+            json.dumps(prosimos, indent=1),
+            lambda path: bind(WORKFLOWS / "models/retry.bpmn", simulation=path),
+        ),
     }
     for name, (text, reader) in texts.items():
         (folder / name).write_text(text)
@@ -116,13 +167,20 @@ def samples(folder: Path) -> dict[Path, Callable[[Path], Any]]:
     return readers
 
 
-def main(seconds: float = 10, seed: float = 0) -> int:
+def main(seconds: str = "10", seed: str = "0", *wanted: str) -> int:
     rng, faults = random.Random(seed), set()
+    warnings.simplefilter("ignore", UserWarning)  # readers warn of the rows that they leave out
     with tempfile.TemporaryDirectory() as scratch:
         for sample, reader in samples(Path(scratch)).items():
+            if wanted and not any(part in sample.name for part in wanted):
+                continue
             reader(sample)
-            mutate = mutated_archive if zipfile.is_zipfile(sample) else mutated_text
-            path, deadline, tried = Path(scratch) / f"trial{sample.suffix}", time.monotonic() + seconds, 0
+            mutate = {".npz": mutated_archive, ".bpmn": mutated_diagram}.get(sample.suffix, mutated_text)
+            path, deadline, tried = (
+                Path(scratch) / f"trial{sample.suffix}",
+                time.monotonic() + float(seconds),
+                0,
+            )
             while (started := time.monotonic()) < deadline:
                 data = mutate(sample.read_bytes(), rng)
                 path.write_bytes(mutate(data, rng) if rng.random() < 0.3 else data)
@@ -146,4 +204,4 @@ def main(seconds: float = 10, seed: float = 0) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(float, sys.argv[1:])))
+    sys.exit(main(*sys.argv[1:]))

@@ -82,6 +82,7 @@ def test_random_workflows_come_back_from_bpmn_in_any_order(read, seed):
 def test_bpmn_with_a_prefix_another_encoding_and_every_kind_of_task():
     workflow = load_workflow(DATA / "order.bpmn")
     assert shape(workflow.root) == "Réserver (Ship + [Charge]x3) (Mail | Text)"
+    assert "runs as often as it may" in workflow.notes[0]
     assert [tuple(row[1:]) for row in workflow.settings()] == [
         ("Charge", 3, False),
         ("Notify/by mail", 0.5, True),
@@ -145,6 +146,13 @@ def test_every_assumed_number_is_listed_and_can_be_set(read, chains, expected):
     assert stated.runs == pytest.approx(workflow.runs)
 
 
+def test_many_constructs_in_one_file():
+    workflow = load_workflow(DATA / "models/claim.bpmn")
+    before = {"Scan": 0.25, "Check": 1, "Report": 0.1, "Apologise": 0.2}
+    assert runs(workflow) == before | {"Open": 0.9, "Pay": 0.9 * 1.25, "Mail": 0.6, "Text": 3 * 0.6}
+    assert assumed(workflow) == {"Pay": 3}
+
+
 def test_waiting_is_noted_once(read):
     (note,) = read(document(process("S W1 a W2 b E"))).notes
     assert "no service's time" in note
@@ -170,6 +178,7 @@ def bpsim(**values):
         ("S X1 a E, X1 b E", bpsim(S_X1=100, X1_a=0.3, X1_b=0.7), {"a": 0.3, "b": 0.7}),
         ("S R W1 a E, R W2 b E", bpsim(W1=0.9, W2=0.1, W1_a=1), {"a": 0.9, "b": 0.1}),
         ("S a b:1 E, B@a c:1 E", bpsim(**{"B@a": 0.2}), {"a": 1, "b": 0.8, "c": 0.2}),
+        ("S a b E, N@a c:1 E", "", {"a": 1, "b": 1, "c": 1}),
         ("S a b:0.8 E, B@a c E", "", {"a": 1, "b": 0.8, "c": 0.2}),
         ("S1 a E, S2 b E", bpsim(S1=0.2), {"a": 0.2, "b": 0.8}),
         ("S a b:0.5 E, a c:0.3 E, a d:else E", bpsim(a_d=0.2), {"a": 1, "b": 0.5, "c": 0.3, "d": 0.2}),

@@ -33,6 +33,7 @@ from wsc_envs.workflows.formats.wiring import (
 
 WAITING = "Waiting for a timer, a message or another event is no service's time, and counts as 0"
 BY_CHANCE = "An event on an activity or process occurs by chance, once at most, and when that has run in full"
+IN_FULL = "The condition of a loop marker is not evaluated, so the activity runs as often as it may"
 _NODES = {*ACTIVITIES, *GATEWAYS, *EVENTS} - {"adHocSubProcess"}
 _LOOP_MARKERS = ("standardLoopCharacteristics", "multiInstanceLoopCharacteristics")
 _NO_BEARING_ON_FLOW = {
@@ -234,6 +235,8 @@ class _Reader:
             return body
         if thrown_by(body):
             raise _unsupported(f"an error or escalation out of the repeated {title(node)}")
+        if _count(marker) and (marker.get("loopMaximum") or marker.findtext(f"{MODEL}completionCondition")):
+            self.notes[IN_FULL] = None
         at_once = kind_of(marker) == "multiInstanceLoopCharacteristics" and not flag(marker, "isSequential")
         return (Instances if at_once else Loop)(
             body, _count(marker), name=self._tasks.get(node, name_of(node))

@@ -94,13 +94,19 @@ class Probabilities:
         totals: dict[Any, float] = collections.defaultdict(float)
         for element, (value, percent) in self._stated.items():
             totals[element.get("sourceRef", element)] += 0 if percent else value
+        # Some tools put 100% on every lone flow, which then says nothing of an event before it.
+        events = {one.get("id") for one in definitions.root.iter(f"{MODEL}boundaryEvent")}
+        self._marks_plain_flows = any(
+            stated.certain and element.get("sourceRef", "") not in events
+            for element, stated in self._stated.items()
+        )
         self._has_percentages = any(_adds_up(total, 100) for total in totals.values())
 
     def carrier(self, event: Element, flows: Sequence[Element]) -> Element:
-        """Where the chance of an event stands: on itself, or else on its one flow, unless that is certain."""
-        if event not in self._stated and len(flows) == 1 and self.is_uncertain(flows[0]):
-            return flows[0]
-        return event
+        """Where the chance of an event stands: on itself, or else on its one flow."""
+        if event in self._stated or len(flows) != 1:
+            return event
+        return flows[0] if self.is_uncertain(flows[0]) or not self._marks_plain_flows else event
 
     def is_uncertain(self, element: Element) -> bool:
         return element in self._stated and not self._stated[element].certain

@@ -137,10 +137,13 @@ class Wiring:
     def flows(self, node: Element, arrows: list[Arrow]) -> None:
         """From a node's split to the nodes that follow."""
         kind, split = GATEWAYS.get(kind_of(node)), _at(node, "out")
-        default = next((one for one in arrows if one.flow.get("id") == node.get("default", "").strip()), None)
-        optional = (
-            [] if kind == PARALLEL or len(arrows) < 2 else arrows if kind else self._optional(arrows, default)
+        key = node.get("default", "").strip()
+        default = next(
+            (one for one in arrows if key and one.flow.get("id") in (key, key.rpartition(":")[2])), None
         )
+        optional = arrows if kind else self._optional(arrows, default)
+        if kind == PARALLEL or len(arrows) < 2:
+            optional = []
         certain = set(arrows).difference(optional)
         for one in filter(certain.__contains__, arrows):
             self.graph.link(split, _at(one.target), Branch([], towards=label_of(one.target)))
@@ -150,10 +153,9 @@ class Wiring:
         if not optional:
             return
         carriers = [one.flow for one in optional]
-        if kind_of(node) == "eventBasedGateway":
-            carriers = [
-                one.target if self.probabilities.is_stated(one.target) else one.flow for one in optional
-            ]
+        if races := kind_of(node) == "eventBasedGateway":  # a branch is then its event's
+            stated = self.probabilities.is_stated
+            carriers = [one.target if stated(one.target) else one.flow for one in optional]
         # Beside flows that are always taken, it may be that none of these is.
         may_skip = bool(certain) and default is None
         exclusive = kind == EXCLUSIVE or len(optional) - (default is not None) == 1
@@ -165,9 +167,7 @@ class Wiring:
             self.graph.link(split, split := self.graph.add(_at(node, "choose"), name_of(node), wanted))
         for one, chance in zip(optional, chances, strict=False):
             fallback = not exclusive and one == default
-            label = label_of(one.flow) or (
-                label_of(one.target) if kind_of(node) == "eventBasedGateway" else None
-            )
+            label = label_of(one.flow) or (label_of(one.target) if races else None)
             branch = Branch([], label, None if fallback else chance, fallback, towards=label_of(one.target))
             self.graph.link(split, _at(one.target), branch)
         if may_skip:
@@ -177,9 +177,8 @@ class Wiring:
         """The flows out of an activity or event that are not always taken."""
 
         def is_conditional(flow: Element) -> bool:
-            return flow.find(f"{MODEL}conditionExpression") is not None or self.probabilities.is_uncertain(
-                flow
-            )
+            condition = flow.find(f"{MODEL}conditionExpression")
+            return condition is not None or self.probabilities.is_uncertain(flow)
 
         conditional = {one for one in arrows if one != default and is_conditional(one.flow)}
         if default is not None and not conditional:  # a default stands against conditions not yet written
