@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pettingzoo
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import wsc_envs
 from servicezoo_core.family import family_of
@@ -43,7 +43,7 @@ def rules_table():
 
 
 def prices_table():
-    """Each rule gets its best temperature at each step, chosen on other problems, so step 0 is no straw man."""
+    """At each step, each rule gets its best temperature, chosen on other problems."""
     rows = {rule: [] for rule in ("logit", "win-stay", "inertia", "backoff")}
     for step in PRICE_STEPS:
         tuning = make(pool="train", pool_size=32, problem_seed=1000, price_step=step)
@@ -64,7 +64,9 @@ def frames(rule, rounds):
     observations, infos = env.reset(seed=0)
     for _ in range(rounds):
         observations, _, _, _, infos = env.step(policy(observations, infos))
-        yield env.render()
+        frame = Image.fromarray(np.pad(env.render(), ((32, 0), (0, 0), (0, 0)), constant_values=255))
+        ImageDraw.Draw(frame).text((frame.width / 2, 16), rule, "black", anchor="mm", font_size=20)
+        yield np.asarray(frame)
 
 
 def animate(path):

@@ -1,6 +1,7 @@
 """Any policy's welfare against the optimum, and who gets it."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -19,6 +20,7 @@ from wsc_envs.marketplace.problem import MarketplaceProblem
 from wsc_envs.marketplace.rules import NONE
 
 _CALL_COLUMNS = ("client", "task", "service", "share", "value", "payment")
+_COMPOSING_TRIES, _COMPOSING_STEPS = 1000, 3 * 10**7
 
 
 class _Record(NamedTuple):
@@ -178,4 +180,11 @@ class MarketplaceFamily(Family):
         return game.horizon
 
     def composing(self, game: MarketplaceGame) -> Composing:
-        return Composing({"q-learning": {}}, 500)
+        """Each client is an optimistic bandit at each task, with a step size that suits the budget."""
+        tries = game.horizon / game.model.capacity.shape[1]  # of each service by a client, in an episode
+        episodes = math.ceil(
+            min(_COMPOSING_TRIES / tries, _COMPOSING_STEPS / len(game.agents) / game.horizon)
+        )
+        alpha = min(round(30 / min(episodes * tries, _COMPOSING_TRIES), 3), 0.5)
+        settings = {"gamma": 0.0, "alpha": alpha, "epsilon": 0.02, "initial_value": game.reward_bounds[1]}
+        return Composing({"q-learning": settings}, episodes)
