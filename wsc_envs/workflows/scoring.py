@@ -290,5 +290,10 @@ class WorkflowFamily(Family):
         return game.reward_signal != "utility" and len(game.problems) == 1
 
     def composing(self, game: Any) -> Composing:
-        episodes = min(100_000, 5_000_000 // len(game.problems[0].tasks))
-        return Composing({"q-learning": {}}, episodes, "workflow-result")
+        # A broken SLA ends near 0 whenever it broke. Only a discount makes breaking it later look better,
+        # which is what leads a learner to the few bindings that keep a tight one.
+        n_tasks = len(game.problems[0].tasks)
+        episodes = min(500_000, 10_000_000 // n_tasks)
+        epsilon = {"start": 0.1, "end": 0.0, "episodes": episodes}
+        settings = {"gamma": max(0.7, round(1 - 3 / n_tasks, 4)), "alpha": 0.2, "epsilon": epsilon}
+        return Composing({"q-learning": settings}, episodes, "workflow-result")

@@ -5,7 +5,9 @@ import numpy as np
 import pettingzoo
 import pytest
 
+import agents
 from servicezoo_core.envs import vectorize
+from servicezoo_core.playing import sample_episodes
 from wsc_envs.catalogs import Catalog
 from wsc_envs.workflows import (
     Dag,
@@ -17,6 +19,7 @@ from wsc_envs.workflows import (
     random_workflow_problem,
     solve,
 )
+from wsc_envs.workflows.scoring import WorkflowFamily
 
 
 def team(problem=None, **settings):
@@ -201,3 +204,11 @@ def test_another_problems_solution_is_refused():
     other = solve(random_workflow_problem(seed=1))
     with pytest.raises(ValueError, match="not one of this env's problem"):
         evaluate(other.policy, team(), solution=other)
+
+
+def test_the_default_learner_keeps_a_tight_sla_among_250_candidates():
+    env = team(n_tasks=10, n_services=250, tightness=0.9, n_agents=1)
+    learners, episodes, _ = WorkflowFamily().composing(env.game)
+    learner = agents.QLearning(env, seed=0, **learners["q-learning"])
+    agents.train(learner, env, episodes=episodes, seed=0)
+    assert WorkflowFamily().qualities(learner.policy, env, sample_episodes(env.game, 2, 0)).min() > 0.7
