@@ -217,7 +217,10 @@ class Batch:
         """A fresh int8 array [env, agent, action]."""
         if not self.discrete:
             raise ValueError("continuous actions have no masks")
-        return self.world.frame.masks.take(self.world.frame.mask_row, axis=0)
+        masks, rows = self.world.frame.masks, self.world.frame.mask_row
+        if len(masks) == 1 and masks.all():  # ten times quicker than copying short rows
+            return np.ones((*rows.shape, masks.shape[1]), np.int8)
+        return masks.take(rows, axis=0)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: vars(self)[key] for key in ("game", "world", "discrete", "actions", "seeded")}
