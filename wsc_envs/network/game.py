@@ -27,7 +27,7 @@ class NetworkGame(Game):
         The number of one of the task's candidates. All agents choose at once, anew in each round. A masked
         action, where tasks have different numbers of candidates, binds a random one.
     Observations:
-        "index" is the agent's task and its last choice + 1, or 0 at the start; "flat" has them one-hot.
+        "index" is the agent's task, and "flat" has it one-hot. They suit learners on one fixed problem.
         "candidates" has, for each candidate: its QoS scaled to [0, 1]; `value`, its Eq. 3; `site_rank`, 0 at
         the best single site and near 1 at the worst; `edge_cost`, what its edges would cost at the
         neighbours' last choices; `mean_edge_cost`, a running mean of that; and `chosen`. Then come `elapsed`,
@@ -82,7 +82,7 @@ class NetworkGame(Game):
         self.reward_signal = choice("reward", reward, ("team", "individual"))
         self.view = choice("view", view, ("index", "flat", "candidates"))
         self.candidate_features = (*pool[0].weights, "value", "site_rank", *CHANGING_FEATURES)
-        self.observation_sizes = (n_tasks, n_actions + 1)
+        self.observation_sizes = (n_tasks,)
         self.action_space = spaces.Discrete(n_actions)
 
         counts = np.array([one.counts for one in pool])

@@ -49,7 +49,7 @@ def reset(world: World, env: int) -> None:
     problem = draw_problem(frame, env, len(model.counts))
     state.problem[env], state.value[env] = problem, 0.0
     for task in range(model.counts.shape[1]):
-        frame.observation[env, task, 0], frame.observation[env, task, 1] = task, 0
+        frame.observation[env, task, 0] = task
         frame.mask_row[env, task] = model.mask_rows[problem, task]
         state.choice[env, task], state.moved[env, task], state.own[env, task] = UNBOUND, False, 0.0
         info.problem[env, task], info.illegal[env, task] = problem, False
@@ -87,8 +87,7 @@ def step(world: World, actions: np.ndarray, env: int) -> None:
         if illegal:
             choice = random_legal(frame, env, task)
         state.moved[env, task] = choice != state.choice[env, task]
-        state.choice[env, task], frame.observation[env, task, 1] = choice, choice + 1
-        site[task] = model.sites[problem, task, choice]
+        state.choice[env, task], site[task] = choice, model.sites[problem, task, choice]
         reward[task], own[task] = -own[task], model.values[problem, task, choice]
         value += own[task]
     for edge in range(model.n_edges[problem]):

@@ -1,6 +1,7 @@
 """How the network game is solved and scored."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -116,7 +117,10 @@ class NetworkFamily(Family):
         return min(game.rounds, game.max_cycles)
 
     def composing(self, game: NetworkGame) -> Composing:
-        return Composing({"q-learning": {}}, 5000)
+        episodes = math.ceil(min(160_000, 32_000_000 / len(game.agents)) / self.episode_steps(game))
+        cooling = {"start": 1.0, "end": 0.01, "episodes": episodes}
+        alpha = 0.1 if game.reward_signal == "individual" else 0.02  # the team's reward is far noisier
+        return Composing({"q-learning": {"gamma": 0.0, "alpha": alpha, "epsilon": cooling}}, episodes)
 
 
 def _last_rounds(policy: Policy, env: Any, episodes: Episodes) -> tuple[np.ndarray, ...]:
