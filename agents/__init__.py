@@ -19,6 +19,7 @@ from agents.training.history import Evaluation, History
 from agents.training.interface import Learner
 from agents.training.run import train
 from agents.training.team import Team
+from servicezoo_core import __version__
 from servicezoo_core.io.files import FilePath
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "Schedule",
     "TabularLearner",
     "Team",
+    "__version__",
     "convergence_episode",
     "evaluate",
     "load",

@@ -85,11 +85,16 @@ def _temperature(plan: Any, visits: int) -> float:
 
 
 @kernel
+def _epsilon(plan: Any, visits: int, epsilon: float) -> float:
+    return (visits + 1.0) ** -epsilon if plan.epsilon_by_visits else epsilon
+
+
+@kernel
 def explore(values: Values, row: int, visits: int, plan: Any, epsilon: float, streams: np.ndarray) -> int:
     """The learner's exploration rule, in a state that it has visited `visits` times."""
     if plan.boltzmann:
         return boltzmann(values, row, _temperature(plan, visits), streams)
-    if uniform(streams, 0) < epsilon:
+    if uniform(streams, 0) < _epsilon(plan, visits, epsilon):
         return any_legal(values, row, streams)
     return greedy(values, row, streams)
 
@@ -103,4 +108,5 @@ def expected_value(values: Values, row: int, visits: int, plan: Any, epsilon: fl
         if values.legal[row, action]:
             weight = math.exp((values.q[row, action] - best) / temperature) if plan.boltzmann else 1.0
             total, weights = total + weight * values.q[row, action], weights + weight
-    return total / weights if plan.boltzmann else epsilon * total / weights + (1 - epsilon) * best
+    share = 1.0 if plan.boltzmann else _epsilon(plan, visits, epsilon)
+    return share * total / weights + (1 - share) * best

@@ -53,11 +53,12 @@ PLAN = record(  # the settings that kernels read
     cooling=float,
     min_temperature=float,
     boltzmann=bool,
+    epsilon_by_visits=bool,
     expected=bool,  # the target is Expected Sarsa's
     own_reward=bool,
     own_done=bool,
 )
-# `alpha` and `epsilon` are this episode's. For a step size of 1/visits^p, `alpha` is p.
+# `alpha` and `epsilon` are this episode's. A rate of 1/visits^p has p here.
 CLOCK = record(episodes=np.int64, messages=np.int64, alpha=float, epsilon=float)
 
 

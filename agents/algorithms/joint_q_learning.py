@@ -10,7 +10,7 @@ from agents.tabular.settings import Rate, TemporalDifference
 class MarketSettings(TemporalDifference):
     """The market paper's constants, with a table for each client, which learns from the env's reward."""
 
-    alpha: Rate | str = 0.1
+    alpha: Rate = 0.1
     gamma: float = 0.4
     epsilon: Rate = 0.4
     share_table: bool | None = False

@@ -1,4 +1,4 @@
-"""Rates that change with the number of episodes learnt."""
+"""Rates that change with the episodes learnt, or with the visits to a state."""
 
 import dataclasses
 import re
@@ -47,8 +47,20 @@ class Schedule:
         object.__setattr__(self, "episodes", whole("a schedule's episodes", self.episodes, 1))
 
 
-def checked_rate(name: str, value: Any) -> float | dict[str, Any]:
-    """A number, a `Schedule` or its dict, as a plain JSON value."""
+def _power_of_visits(text: str) -> float:
+    found = re.fullmatch(r"1/visits(?:\^(\d*\.?\d+))?", text.replace(" ", ""))
+    if not found:
+        raise ValueError(
+            f'a rate is a number, a schedule, "1/visits" or a power such as "1/visits^0.7", not {text!r}'
+        )
+    return number("the power of visits", float(found[1] or 1), 0.0, 1.0)
+
+
+def checked_rate(name: str, value: Any) -> float | dict[str, Any] | str:
+    """A number, a `Schedule` or its dict, or a power of 1/visits, as a plain JSON value."""
+    if isinstance(value, str):
+        _power_of_visits(value)
+        return value
     if isinstance(value, Mapping):
         for key in value:
             choice(f"key of the {name} schedule", key, [field.name for field in dataclasses.fields(Schedule)])
@@ -58,23 +70,8 @@ def checked_rate(name: str, value: Any) -> float | dict[str, Any]:
     return dataclasses.asdict(value) if isinstance(value, Schedule) else number(name, value, 0.0, 1.0)
 
 
-def _power_of_visits(text: str) -> float:
-    found = re.fullmatch(r"1/visits(?:\^(\d*\.?\d+))?", text.replace(" ", ""))
-    if not found:
-        raise ValueError(f'a step size is a number, a schedule, "1/visits" or "1/visits^0.7", not {text!r}')
-    return number("the power of visits", float(found[1] or 1), 0.0, 1.0)
-
-
-def checked_step_size(name: str, value: Any) -> float | dict[str, Any] | str:
-    """A rate, or the text of a step size that falls with the visits to each state and action."""
-    if not isinstance(value, str):
-        return checked_rate(name, value)
-    _power_of_visits(value)
-    return value
-
-
 def schedule_record(rate: float | dict[str, Any] | str) -> tuple[float, float, int, int]:
-    """A checked rate or step size, as a `SCHEDULE`."""
+    """What `checked_rate` returned, as a `SCHEDULE`."""
     if isinstance(rate, str):
         rate = _power_of_visits(rate)
     if isinstance(rate, dict):

@@ -58,7 +58,13 @@ class Layout:
         )
         rates = [schedule_record(settings.get(name, 0.0)) for name in ("alpha", "epsilon")]
         plan = filled(
-            PLAN, {**settings, "boltzmann": boltzmann, "expected": settings.get("target") == "expected"}
+            PLAN,
+            {
+                **settings,
+                "boltzmann": boltzmann,
+                "epsilon_by_visits": isinstance(settings.get("epsilon"), str),
+                "expected": settings.get("target") == "expected",
+            },
         )
         limits = np.array(capacities, np.int64) - self.n_agents
         limits[STATE_POOL] += self.n_agents * self.dense

@@ -2,13 +2,13 @@
 
 import functools
 import hashlib
-import importlib.metadata
 import json
 from typing import Any
 
 import numpy as np
 
 from agents.adapters.conventions import our_core
+from servicezoo_core import __version__
 from servicezoo_core.adapters.batch import Batch
 from servicezoo_core.game import OWN_REWARD, Game
 from servicezoo_core.io.schema import Schema
@@ -77,9 +77,8 @@ class Provenance:
     def identity(self) -> ProblemIdentity | None:
         """Of one of our games, or of a Gymnasium id and its arguments. Other envs have none."""
         if self._game is not None:
-            release = importlib.metadata.version("servicezoo")
             return ProblemIdentity(
-                fingerprint=self._game.fingerprint(), release=release, probe=_probe(self._game)
+                fingerprint=self._game.fingerprint(), release=__version__, probe=_probe(self._game)
             )
         if not hasattr(self._spec, "kwargs"):
             return None

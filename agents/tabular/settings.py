@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from agents.primitives.schedules import Schedule, checked_rate, checked_step_size
+from agents.primitives.schedules import Schedule, checked_rate
 from servicezoo_core.checks import MAX_REWARD, choice, number
 
-Rate = float | Schedule | dict[str, Any]
+Rate = float | Schedule | dict[str, Any] | str
 
 
 def setting(default: Any, check: Callable[[str, Any], Any], **only_if: Any) -> Any:
@@ -104,13 +104,13 @@ class TemporalDifference(TableSettings):
             have a power, as in `"1/visits^0.7"`.
         initial_value: The value of an action before its first update.
         exploration: `"epsilon-greedy"` or `"boltzmann"`.
-        epsilon: The share of random actions: a number or a `Schedule`.
+        epsilon: The share of random actions, likewise, but the visits are those to the state.
         temperature: Boltzmann's temperature in a state's first visit.
         cooling: What each visit multiplies a state's temperature by.
         min_temperature: Where cooling stops.
     """
 
-    alpha: Rate | str = setting(0.6, checked_step_size)  # noqa: RUF009 - it makes a field
+    alpha: Rate = setting(0.6, checked_rate)  # noqa: RUF009 - it makes a field
     initial_value: float = setting(0.0, partial(number, low=-MAX_REWARD, high=MAX_REWARD))
     exploration: str = setting("epsilon-greedy", one_of("boltzmann", "epsilon-greedy"))
     epsilon: Rate = setting(0.6, checked_rate, exploration="epsilon-greedy")  # noqa: RUF009
@@ -131,10 +131,10 @@ class OnPolicy(TemporalDifference):
     target: str = setting("sampled", one_of("sampled", "expected"))
 
 
-# `preset="general"`: for other people's envs, whatever the scale of their rewards.
+# `preset="general"`: for other people's envs, whatever the budget and the scale of their rewards.
 GENERAL = {
     "gamma": 0.99,
-    "alpha": "1/visits^0.5",
+    "alpha": "1/visits^0.4",
     "exploration": "epsilon-greedy",
-    "epsilon": Schedule(1.0, 0.02, 10_000),
+    "epsilon": "1/visits^0.25",
 }

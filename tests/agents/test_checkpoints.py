@@ -1,3 +1,4 @@
+import copy
 import json
 import pathlib
 
@@ -10,6 +11,7 @@ import agents
 
 SAMPLE = pathlib.Path(__file__).with_name("checkpoint-v1.npz")
 FORMS = [*((name, {}) for name in agents.LEARNERS), ("multi-sarsa", {"form": "joint"})]
+FORMS += [("sarsa", {"preset": "general", "initial_value": 3.0})]
 
 
 @pytest.mark.parametrize(("name", "settings"), FORMS)
@@ -20,7 +22,7 @@ def test_resuming_equals_never_stopping(small, assert_same_tables, tmp_path, nam
 
     if foreign:
         settings = {**settings, "bins": [np.linspace(-1, 1, 20)] * 4}
-    if "alpha" in agents.LEARNERS[name].defaults:
+    if "alpha" in agents.LEARNERS[name].defaults and "preset" not in settings:
         settings = {**settings, "alpha": agents.Schedule(0.9, 0.1, 50)}
     whole, half = (agents.LEARNERS[name](make(), seed=1, **settings) for _ in range(2))
     expected = agents.train(whole, make(), 60, seed=2)
@@ -41,10 +43,51 @@ def test_a_checkpoint_in_mid_episode_keeps_the_action_already_chosen(scripted, t
     )
 
 
-def test_the_stored_version_1_sample_opens(scripted):
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_stored_samples_open(scripted, version):
     """Written after the two transitions of the first test in test_updates.py."""
-    learner = agents.load(SAMPLE, scripted())
+    learner = agents.load(SAMPLE.with_name(f"checkpoint-v{version}.npz"), scripted())
     assert learner.q == pytest.approx(np.array([[3.84, 0], [0, 6], [0, 0]]))
+
+
+def test_a_version_1_team_opens_with_its_moment_and_a_setting_that_had_no_effect(small):
+    """Multi-Sarsa after 40 episodes of this env, with beliefs="counts" and memory=20."""
+    env = small("dynamic", period=15)
+    team = agents.load(SAMPLE.with_name("checkpoint-v1-team.npz"), env)
+    assert (team.episodes, team.policy.episode, team.describe()["reward_signal"]) == (40, 39, "own_reward")
+    assert team.memory.extra.counts.sum() == team.memory.extra.plays.sum() > 0
+    assert agents.train(team, env, 5).episodes == 5
+
+
+def rewritten(path, change):
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays["header"].tobytes())
+    change(header)
+    np.savez(path, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+
+
+def test_another_problem_of_the_same_size_is_refused_unless_asked(small, tmp_path):
+    env, path = small("dynamic", period=15), tmp_path / "team.npz"
+    others = small("dynamic", period=15, problem_seed=1), small("dynamic", period=16)
+    team = agents.QLearning(others[0], seed=0)
+    agents.train(team, env, 5, seed=0)
+    copy.deepcopy(team).save(path)
+    for other_release in False, True:
+        if other_release:  # whose tables are laid out otherwise
+            rewritten(path, lambda header: header["problem"].update(release="0.0.1", fingerprint="0" * 16))
+        assert agents.load(path, small("dynamic", period=15)).episodes == 5
+        for other in others:
+            with pytest.raises(ValueError, match=r"another problem.*transfer=True"):
+                agents.load(path, other)
+            assert agents.load(path, other, transfer=True).q.tolist() == team.q.tolist()
+
+
+def test_another_lake_of_the_same_size_is_refused(tmp_path):
+    agents.Sarsa(gymnasium.make("FrozenLake-v1")).save(tmp_path / "lake.npz")
+    assert agents.load(tmp_path / "lake.npz", gymnasium.make("FrozenLake-v1", render_mode="ansi")).episodes == 0
+    with pytest.raises(ValueError, match="another problem"):
+        agents.load(tmp_path / "lake.npz", gymnasium.make("FrozenLake-v1", is_slippery=False))
 
 
 def test_bins_by_key_come_back(quiz, tmp_path):
@@ -85,6 +128,8 @@ def saved_arrays(learner, path):
         {"settings": {"gamma": 10**400}},
         {"settings": []},
         {"seed": None},
+        {"episode": -1},
+        {"problem": {"probe": [1.0]}},
         {"capacities": [4]},
         {"capacities": "many"},
         {"position": [0, -1]},
@@ -92,9 +137,8 @@ def saved_arrays(learner, path):
     ],
 )
 def test_a_damaged_header_is_refused(scripted, tmp_path, change):
-    arrays = saved_arrays(agents.QLearning(scripted()), tmp_path / "good.npz")
-    header = json.dumps(json.loads(arrays["header"].tobytes()) | change)
-    np.savez(tmp_path / "bad.npz", **arrays | {"header": np.frombuffer(header.encode(), np.uint8)})
+    agents.QLearning(scripted()).save(tmp_path / "bad.npz")
+    rewritten(tmp_path / "bad.npz", lambda header: header.update(change))
     with pytest.raises(ValueError, match=r"bad\.npz"):
         agents.load(tmp_path / "bad.npz", scripted())
 

@@ -14,50 +14,56 @@ LEARNING = [name for name in agents.LEARNERS if name != "random-agent"]
 TEAMS = ["multi-sarsa", "multi-q", "joint-q-learning", "prioritized-sweeping"]
 
 
-def greedy_return(learner, env, seed):
-    observation, info = env.reset(seed=seed)
-    total = 0.0
-    for _ in range(200):
-        action = learner.policy({"agent_0": observation}, {"agent_0": info})["agent_0"]
-        observation, reward, terminated, truncated, info = env.step(action)
-        total += reward
-        if terminated or truncated:
-            break
-    return total
-
-
 def test_on_the_cliff_q_learning_finds_the_shortest_path_and_sarsa_earns_more():
     env, online = gymnasium.make("CliffWalking-v1"), {}
     for learner_class in (agents.Sarsa, agents.QLearning):
         learner = learner_class(env, seed=0, alpha=0.5, gamma=1.0, epsilon=0.1)
         online[learner_class] = agents.train(learner, env, 1000, seed=0).returns[200:].mean()
-    assert greedy_return(learner, env, 0) == -13
+    assert agents.evaluate(learner, env, 1).mean == {"agent_0": -13}
     assert online[agents.Sarsa] > online[agents.QLearning] + 10
+
+
+@pytest.mark.parametrize("name", ["sarsa", "q-learning"])
+def test_the_general_settings_cross_the_cliff(name):
+    env = gymnasium.make("CliffWalking-v1")
+    learner = agents.LEARNERS[name](env, seed=0, preset="general")
+    agents.train(learner, env, 500, seed=0)
+    assert agents.evaluate(learner, env, 1, max_steps=100).mean["agent_0"] >= (-13 if name == "q-learning" else -17)
 
 
 @pytest.mark.parametrize(("name", "episodes"), [("q-learning", 4000), ("prioritized-sweeping", 600)])
 def test_masked_taxi_is_solved(name, episodes):
     class Strict(gymnasium.Wrapper):
+        def __init__(self, env, starts):
+            super().__init__(env)
+            self.starts = starts
+
+        def reset(self, **options):
+            observation, info = super().reset(**options)
+            self.starts.append(observation)
+            return observation, info
+
         def step(self, action):
             assert self.unwrapped.action_mask(self.unwrapped.s)[action]
             return super().step(action)
 
-    env = Strict(gymnasium.make(TAXI))
+    env = Strict(gymnasium.make(TAXI), [])
     learner = agents.LEARNERS[name](env, seed=0)
     agents.train(learner, env, episodes, seed=0)
     moves = np.array([[outcomes[0] for outcomes in state.values()] for state in env.unwrapped.P.values()])
     best = np.zeros(500)
     for _ in range(30):
         best = (moves[..., 2] + (1 - moves[..., 3]) * best[moves[..., 1].astype(int)]).max(axis=1)
-    for seed in range(50):
-        assert greedy_return(learner, env, seed) == best[env.reset(seed=seed)[0]]
+    starts = []
+    result = agents.evaluate(learner, Strict(env, starts), 50)
+    assert result.returns["agent_0"].tolist() == best[starts].tolist()
 
 
 def test_the_model_based_learner_crosses_the_slippery_lake():
     env = gymnasium.make("FrozenLake-v1")
     learner = agents.PrioritizedSweeping(env, seed=0)
     agents.train(learner, env, 1000, seed=0)
-    assert np.mean([greedy_return(learner, env, seed) for seed in range(100)]) > 0.6  # at best 0.74
+    assert agents.evaluate(learner, env).mean["agent_0"] > 0.6  # at best 0.74
 
 
 @pytest.mark.parametrize("kind", ["parallel", "aec"])

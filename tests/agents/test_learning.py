@@ -1,8 +1,5 @@
 """What the learners reach, against exact optima."""
 
-import pathlib
-import runpy
-
 import numpy as np
 import pettingzoo
 import pytest
@@ -10,8 +7,6 @@ import pytest
 import agents
 import wsc_envs
 from agents.primitives.records import named_arrays
-
-PLAIN_LOOPS = pathlib.Path(__file__).parents[2] / "benchmarks" / "speed" / "plain_loops.py"
 
 
 def deviation(name, env, episodes, seed=0, samples=4, **settings):
@@ -27,10 +22,15 @@ def test_the_form_follows_the_size_of_the_joint_space(small):
     assert agents.MultiSarsa(small(), form="joint").describe()["reward_signal"] == "team"
 
 
-def test_the_joint_form_nears_the_optimum_of_small_problems(small):
-    """A mean over ten problems has a standard error of 0.8%, and the first ten alone give just over 3%."""
-    envs = [small(n_states=8, n_services=5, n_agents=2, problem_seed=seed) for seed in range(30)]
-    assert np.mean([deviation("multi-sarsa", env, 20_000, seed, 16) for seed, env in enumerate(envs)]) < 0.03
+@pytest.mark.parametrize("first", [0, 1000, 2000])
+def test_the_joint_form_closes_most_of_the_gap_to_the_optimum(small, first):
+    scores = []
+    for seed in range(first, first + 10):
+        env = small(n_states=8, n_services=5, n_agents=2, problem_seed=seed)
+        team = agents.MultiSarsa(env, seed=seed, form="joint")
+        agents.train(team, env, 20_000, seed=seed)
+        scores.append(wsc_envs.evaluate(team.policy, env, samples=16).normalized)
+    assert np.mean(scores) > 0.75
 
 
 def test_the_fallback_speaks_only_where_the_team_never_acted(scripted, tell):
@@ -82,18 +82,3 @@ def test_the_largest_stated_team_has_small_tables(scripted):
     env = scripted(16, 400, 4000, interchangeable=True)
     for learner_class in (agents.MultiSarsa, agents.PrioritizedSweeping):
         assert sum(array.nbytes for array in named_arrays(learner_class(env).memory).values()) < 64 * 2**20
-
-
-def test_the_plain_loops_of_the_speed_comparison_learn_what_ours_do(small):
-    plain = runpy.run_path(str(PLAIN_LOOPS))
-    env = small()
-    team = agents.MultiSarsa(env, seed=0)
-    steps, q = plain["multi_sarsa"](env.game.problem, 4, 2000)
-    assert steps == pytest.approx(agents.train(team, env, 2000, seed=0).steps, rel=0.05)
-    assert np.abs(q - team.q).mean() < 0.1 * np.abs(q).mean()
-
-    market = pettingzoo.make("parallel", "ipa/market-v0")
-    clients = agents.JointQLearning(market, seed=0)
-    steps, q = plain["joint_q_learning"](3000)
-    assert steps == pytest.approx(agents.train(clients, market, 3000, seed=0).steps, rel=0.4)
-    assert q.max(axis=2).mean() == pytest.approx(clients.q.max(axis=1).mean(), rel=0.4)

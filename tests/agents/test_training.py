@@ -25,6 +25,7 @@ CASES = [
     ("q-learning", "team", {"observe": "team", "n_agents": 20}, {}),  # too many states even to number
     ("prioritized-sweeping", "unreliable", {"observe": "team", "n_agents": 5}, {}),
     ("prioritized-sweeping", "congestion", {}, {}),
+    ("sarsa", "team", {"reward": "composition"}, {"preset": "general", "target": "expected"}),
 ]
 
 
@@ -157,12 +158,11 @@ def test_without_a_seed_the_envs_own_counts(small):
 
 
 @pytest.mark.parametrize("wrapper", [lambda env: env, BaseParallelWrapper])
-def test_training_stops_at_a_number_of_invocations(small, wrapper):
+@pytest.mark.parametrize("unit", ["invocations", "steps"])
+def test_training_stops_at_a_number_of_invocations_or_steps(small, wrapper, unit):
     env = wrapper(small())
-    spent = (
-        agents.train(agents.Sarsa(env), env, 10**15, invocations=15_000).to_frame()["invocations"].cumsum()
-    )
-    assert spent.iloc[-2] < 15_000 <= spent.iloc[-1]
+    spent = agents.train(agents.Sarsa(env), env, **{unit: 8000}).to_frame()[unit].cumsum()
+    assert spent.iloc[-2] < 8000 <= spent.iloc[-1]
 
 
 def test_the_rule_of_convergence(rng):
@@ -229,6 +229,7 @@ def test_misuse_is_named(small):
         ((agents.Sarsa, env, 1), "methods act and observe"),
         ((learner, vectorize(env, 2), 1), "one env"),
         ((learner, "wsc/team-v0", 1), "PettingZoo or Gymnasium env"),
+        ((learner, env), "needs a budget"),
         ((learner, env, -1), "episodes must be at least 0"),
         ((learner, env, 10**12), "in parts"),
         ((learner, env, 1, 0, None, 5), "eval_every needs evaluate"),

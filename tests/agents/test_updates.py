@@ -86,8 +86,8 @@ def test_multi_q_ignores_the_exploring_action_and_multi_sarsa_does_not(scripted,
     assert learnt == {agents.MultiSarsa: {0.0, 4.0}, agents.MultiQ: {4.0}}
 
 
-def share_of_action_1(team, count=20_000):
-    return np.mean([team.act({0: 0, 1: 0})[0] for _ in range(count)])
+def share_of_action_1(team, count=20_000, n_agents=2):
+    return np.mean([team.act(dict.fromkeys(range(n_agents), 0))[0] for _ in range(count)])
 
 
 def logistic(gap):
@@ -174,24 +174,24 @@ def test_the_model_drops_what_it_knew_when_a_reward_jumps(scripted, tell, rng):
     assert learner.q[0, 0] == pytest.approx(3.0)
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"alhpa": 0.1}, "Did you mean 'alpha'"),
-        ({"alpha": 1.5}, "alpha must be at most 1"),
-        ({"gamma": math.nan}, "gamma must be a finite number"),
-        ({"epsilon": {"start": 1, "end": 0}}, "lacks episodes"),
-        ({"epsilon": {"start": 1, "end": 0, "episodes": 5, "shape": "exponential"}}, "end must be at least"),
-        ({"fictitious_play": "no"}, "true or false"),
-        ({"samples": 11}, "cannot exceed memory"),
-        ({"temperature": 0}, "temperature must be at least"),
-        ({"form": "jiont"}, "Did you mean 'joint'"),
-        ({"seed": -1}, "seed must be at least 0"),
-    ],
-)
-def test_a_bad_setting_is_named(scripted, settings, message):
-    with pytest.raises(ValueError, match=message):
-        agents.MultiSarsa(scripted(), **settings)
+@pytest.mark.parametrize("beliefs", ["sampled", "counts"])
+def test_in_a_crowd_each_agent_expects_the_others_but_not_itself(scripted, tell, beliefs):
+    n = 101
+    team = agents.MultiSarsa(scripted(n), seed=0, beliefs=beliefs, alpha=1.0, temperature=0.5, cooling=1.0)
+    tell(team, [0] * n, [1] * 2 + [0] * (n - 2), [-2.0] + [0.0] * (n - 1))  # q and crowding are now both -1
+    assert team.messages == n * (n - 1)
+    assert share_of_action_1(team, 4000, n) == pytest.approx(logistic((-1 - 1) / 0.5), abs=0.007)
+
+
+@pytest.mark.parametrize("name", ["multi-sarsa", "prioritized-sweeping"])
+def test_a_thousand_agents_find_their_own_company(scripted, tell, name):
+    team = agents.LEARNERS[name](scripted(1000, n_states=500, interchangeable=True), seed=0)
+    states = [agent // 2 for agent in range(1000)]
+    tell(team, states, [0, 1] * 500, [1.0] * 1000)
+    tell(team, states, [0, 0] * 500, [-9.0] * 1000)
+    crowding = team.memory.extra.crowding[:, 0] if name == "multi-sarsa" else team.memory.extra.states["crowding"]
+    assert np.unique(crowding).size == 1
+    assert crowding[0] < -1
 
 
 @pytest.mark.parametrize(("n_states", "n_actions"), [(60_000, 60_000), (10**12, 10**6), (2, 10**15)])
