@@ -85,7 +85,9 @@ def test_another_problem_of_the_same_size_is_refused_unless_asked(small, tmp_pat
 
 def test_another_lake_of_the_same_size_is_refused(tmp_path):
     agents.Sarsa(gymnasium.make("FrozenLake-v1")).save(tmp_path / "lake.npz")
-    assert agents.load(tmp_path / "lake.npz", gymnasium.make("FrozenLake-v1", render_mode="ansi")).episodes == 0
+    assert (
+        agents.load(tmp_path / "lake.npz", gymnasium.make("FrozenLake-v1", render_mode="ansi")).episodes == 0
+    )
     with pytest.raises(ValueError, match="another problem"):
         agents.load(tmp_path / "lake.npz", gymnasium.make("FrozenLake-v1", is_slippery=False))
 

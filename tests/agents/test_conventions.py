@@ -174,7 +174,9 @@ def test_level_based_foraging_is_learnt_with_no_glue():
     assert agents.train(agents.MultiSarsa(env, seed=0), env, 5, seed=0).episodes == 5
 
 
-@pytest.mark.parametrize(("env_id", "invocations"), [("rware:rware-tiny-2ag-v2", 40), ("minigrid:MiniGrid-Empty-5x5-v0", 20)])
+@pytest.mark.parametrize(
+    ("env_id", "invocations"), [("rware:rware-tiny-2ag-v2", 40), ("minigrid:MiniGrid-Empty-5x5-v0", 20)]
+)
 def test_rware_and_minigrid_run_as_they_are(env_id, invocations):
     env = gymnasium.make(env_id, max_steps=20)
     learner = agents.MultiSarsa(env, seed=0)
@@ -193,7 +195,9 @@ def test_a_vector_reward_is_weighted_or_refused_with_the_remedy(quiz):
 
 def test_an_encoder_may_return_a_dict_in_any_order(scripted, tell):
     orders = itertools.cycle([("a", "b"), ("b", "a")])
-    learner = agents.QLearning(scripted(), encoder=lambda seen: {key: np.array([seen]) for key in next(orders)})
+    learner = agents.QLearning(
+        scripted(), encoder=lambda seen: {key: np.array([seen]) for key in next(orders)}
+    )
     tell(learner, [1], [0], [10.0])
     assert [learner.q_values(seen)[0] for seen in (1, 1, 2)] == [6, 6, 0]
 

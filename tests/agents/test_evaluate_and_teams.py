@@ -48,7 +48,9 @@ def test_the_interval_is_students_and_a_seed_repeats_even_where_the_env_cannot_b
     result, again, other = (agents.evaluate(rock, env, 30, seed) for seed in (1, 1, 2))
     returns = result.returns["agent_0"]
     assert returns.tolist() == again.returns["agent_0"].tolist() != other.returns["agent_0"].tolist()
-    assert result.interval["agent_0"] == pytest.approx(stats.t.interval(0.95, 29, returns.mean(), stats.sem(returns)))
+    assert result.interval["agent_0"] == pytest.approx(
+        stats.t.interval(0.95, 29, returns.mean(), stats.sem(returns))
+    )
 
 
 def test_a_policy_that_never_arrives_is_cut_off_and_says_so():
@@ -94,7 +96,7 @@ def test_a_team_of_one_learner_trains_and_resumes_as_that_learner_does(small, as
     histories = [agents.train(team, small("dynamic", period=10), 15, seed=1) for _ in range(2)]
     assert_same_tables(alone, inside)
     assert sum(history.messages for history in histories) == team.messages == alone.messages
-    frozen = agents.Team({agent: inside.policy for agent in env.possible_agents})
+    frozen = agents.Team(dict.fromkeys(env.possible_agents, inside.policy))
     assert team.policy.episode == frozen.policy.episode == 29
     assert wsc_envs.evaluate(frozen.policy, env).quality == wsc_envs.evaluate(alone.policy, env).quality
 

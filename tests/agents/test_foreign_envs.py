@@ -28,7 +28,9 @@ def test_the_general_settings_cross_the_cliff(name):
     env = gymnasium.make("CliffWalking-v1")
     learner = agents.LEARNERS[name](env, seed=0, preset="general")
     agents.train(learner, env, 500, seed=0)
-    assert agents.evaluate(learner, env, 1, max_steps=100).mean["agent_0"] >= (-13 if name == "q-learning" else -17)
+    assert agents.evaluate(learner, env, 1, max_steps=100).mean["agent_0"] >= (
+        -13 if name == "q-learning" else -17
+    )
 
 
 @pytest.mark.parametrize(("name", "episodes"), [("q-learning", 4000), ("prioritized-sweeping", 600)])

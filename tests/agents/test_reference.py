@@ -47,7 +47,9 @@ class Replay:
     def assert_same_chances(self, states):
         draws = [self.team.act(*self.shown[states])["agent_0"] for _ in range(4000)]
         weights = self.plain.weights(states, 0)
-        assert np.bincount(draws, minlength=len(weights)) / 4000 == pytest.approx(weights / weights.sum(), abs=0.03)
+        assert np.bincount(draws, minlength=len(weights)) / 4000 == pytest.approx(
+            weights / weights.sum(), abs=0.03
+        )
 
 
 COOL = {"temperature": 0.3, "samples": 10}  # Values then matter to the draw, and WEQ is no sample.
@@ -100,7 +102,12 @@ def constants(learner_class, *names):
 def test_the_composition_papers_constants():
     """Section 5.1 has alpha, gamma and epsilon, and the text before Eq. 11 has the cooling."""
     for baseline in (agents.Sarsa, agents.QLearning):
-        assert constants(baseline, "alpha", "gamma", "epsilon", "exploration") == [0.6, 0.9, 0.6, "epsilon-greedy"]
+        assert constants(baseline, "alpha", "gamma", "epsilon", "exploration") == [
+            0.6,
+            0.9,
+            0.6,
+            "epsilon-greedy",
+        ]
     expected = {"alpha": 0.6, "gamma": 0.9, "cooling": 0.999}
     expected |= {"temperature": 10, "min_temperature": 0.01, "memory": 10, "samples": 5}
     assert dataclasses.asdict(reference.Constants()) == expected

@@ -11,7 +11,12 @@ import pytest
 import agents
 from agents.algorithms.q_learning import q_learning
 
-FORMS = [("q-learning", {}), ("sarsa", {}), ("multi-sarsa", {"form": "factored"}), ("multi-q", {"form": "factored"})]
+FORMS = [
+    ("q-learning", {}),
+    ("sarsa", {}),
+    ("multi-sarsa", {"form": "factored"}),
+    ("multi-q", {"form": "factored"}),
+]
 FORMS += [("multi-sarsa", {"form": "joint"}), ("multi-q", {"form": "joint"})]
 
 

@@ -189,7 +189,9 @@ def test_a_thousand_agents_find_their_own_company(scripted, tell, name):
     states = [agent // 2 for agent in range(1000)]
     tell(team, states, [0, 1] * 500, [1.0] * 1000)
     tell(team, states, [0, 0] * 500, [-9.0] * 1000)
-    crowding = team.memory.extra.crowding[:, 0] if name == "multi-sarsa" else team.memory.extra.states["crowding"]
+    crowding = (
+        team.memory.extra.crowding[:, 0] if name == "multi-sarsa" else team.memory.extra.states["crowding"]
+    )
     assert np.unique(crowding).size == 1
     assert crowding[0] < -1
 

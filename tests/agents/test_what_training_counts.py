@@ -49,7 +49,10 @@ def test_a_learner_is_scored_at_the_moment_that_it_knows_on_any_env(small, tmp_p
     team.save(tmp_path / "team.npz")
     used.reset(seed=5)
     fresh = small("dynamic", period=10)
-    cases = [(team, small("dynamic", period=10)), *((agents.load(tmp_path / "team.npz", one), one) for one in (used, fresh))]
+    cases = [
+        (team, small("dynamic", period=10)),
+        *((agents.load(tmp_path / "team.npz", one), one) for one in (used, fresh)),
+    ]
     for learner, other in cases:
         score = wsc_envs.evaluate(learner.policy, other)
         assert learner.policy.episode == score.episode == 119
@@ -102,7 +105,9 @@ def test_a_learner_trains_on_the_read_only_maps_that_joblib_sends(small, assert_
 def test_two_threads_on_one_learner_train_one_after_the_other(small, assert_same_tables):
     shared, alone = (agents.MultiSarsa(small(), seed=0, form="joint") for _ in range(2))
     agents.train(alone, small(), 6000, seed=0)
-    threads = [threading.Thread(target=agents.train, args=(shared, small(), 3000, 0), daemon=True) for _ in range(2)]
+    threads = [
+        threading.Thread(target=agents.train, args=(shared, small(), 3000, 0), daemon=True) for _ in range(2)
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:
