@@ -132,15 +132,15 @@ class MarketplaceGame(Game):
         self.agent_features = (*features.AGENT_FEATURES, *(f"weight_{name}" for name in first.attributes))
 
         # A little above the true bounds, since sums are rounded.
-        self._highest_value = 1.001 * float(weights.sum(axis=2).max())
+        self.highest_value = 1.001 * float(weights.sum(axis=2).max())
         self._highest_price = max(1.001 * self.price_step * first.largest_group * self.rounds, 1.0)
-        welfare = 0.0, first.n_clients * self._highest_value
-        self.reward_bounds = welfare if reward == "team" else (-self._highest_price, self._highest_value)
+        welfare = 0.0, first.n_clients * self.highest_value
+        self.reward_bounds = welfare if reward == "team" else (-self._highest_price, self.highest_value)
         moving = np.repeat(
             [1, self._highest_price, first.largest_group, 1],
             [2, exists.size, exists.size, 2 * first.n_clients * len(exists)],
         )
-        high = np.append(moving, self._fixed_state.max(axis=0, initial=self._highest_value))
+        high = np.append(moving, self._fixed_state.max(axis=0, initial=self.highest_value))
         self.state_space = spaces.Box(0, high.astype(np.float32), dtype=np.float32)
 
     @property
@@ -169,7 +169,7 @@ class MarketplaceGame(Game):
     def _feature_bounds(self) -> np.ndarray:
         n_attributes = self.model.weights.shape[2]
         candidate, own = np.ones(features.QOS + n_attributes), np.ones(features.WEIGHTS + n_attributes)
-        candidate[features.VALUE] = own[features.WEIGHTS :] = self._highest_value
+        candidate[features.VALUE] = own[features.WEIGHTS :] = self.highest_value
         candidate[features.PRICE] = self._highest_price
         candidate[features.CAPACITY] = self.model.capacity.max()
         candidate[features.LOAD] = self.problems[0].largest_group

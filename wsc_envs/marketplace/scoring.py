@@ -186,5 +186,6 @@ class MarketplaceFamily(Family):
             min(_COMPOSING_TRIES / tries, _COMPOSING_STEPS / len(game.agents) / game.horizon)
         )
         alpha = min(round(30 / min(episodes * tries, _COMPOSING_TRIES), 3), 0.5)
-        settings = {"gamma": 0.0, "alpha": alpha, "epsilon": 0.02, "initial_value": game.reward_bounds[1]}
+        hope = round(game.highest_value, 3)
+        settings = {"gamma": 0.0, "alpha": alpha, "epsilon": 0.02, "initial_value": hope, "own_reward": True}
         return Composing({"q-learning": settings}, episodes)
