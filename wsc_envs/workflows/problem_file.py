@@ -1,5 +1,6 @@
 """A whole workflow problem, with its candidates and SLA, in one archive."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,8 @@ def read_problem(path: FilePath) -> dict[str, Any]:
             if name not in arrays or (arrays[name].dtype.kind, arrays[name].ndim) != form:
                 raise ValueError(f"the file is damaged: its array {name!r} is missing or of another type")
         values, names, real, counts = (arrays[name] for name in _ARRAYS)
+        if names.view(np.uint32).max(initial=0) > sys.maxunicode:
+            raise ValueError("the file is damaged: its names are not text")
         kinds, units, weights = (
             {one.name: getattr(one, key) for one in header.attributes} for key in ("kind", "unit", "weight")
         )

@@ -13,6 +13,7 @@ from wsc_envs.workflows.aggregation.chance import Chance
 from wsc_envs.workflows.aggregation.formula import Formula
 
 MAX_BOUNDS = 12
+NEGLIGIBLE = 1e-100  # a range below this counts as none, so that dividing by it cannot overflow
 _MILLISECONDS = {"us": 1e-3, "ms": 1.0, "s": 1e3, "min": 6e4, "h": 3.6e6}
 _WIDE = Context(prec=17, Emin=MIN_EMIN)
 _BOUND = re.compile(
@@ -54,7 +55,7 @@ class Measure(NamedTuple):
     @property
     def span(self) -> float:
         """The range of the aggregate, or 0 if it is constant."""
-        return self.worst - self.best if self.worst - self.best > 1e-12 * self.worst else 0.0
+        return self.worst - self.best if self.worst - self.best > max(1e-12 * self.worst, NEGLIGIBLE) else 0.0
 
     @property
     def exact(self) -> bool:
@@ -69,7 +70,7 @@ class Constraint(NamedTuple):
     @property
     def excess(self) -> float:
         """How far the worst binding is past the bound; a violation is a fraction of this."""
-        return max(self.measure.worst - self.ceiling, 1e-100)
+        return max(self.measure.worst - self.ceiling, NEGLIGIBLE)
 
 
 class Check(NamedTuple):

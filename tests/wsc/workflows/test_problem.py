@@ -153,3 +153,9 @@ def test_defaults_are_shown_and_can_be_set():
     ]:
         with pytest.raises(ValueError, match=message):
             workflow.with_settings(given)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_range_too_small_to_divide_by_counts_as_constant():
+    catalog = Catalog({"cost": [1e-320, 3e-320], "throughput": [1, 2]}, tasks=["a", "a"])
+    assert WorkflowProblem(Sequence("a"), catalog, tightness=0.5).assess([1]).utility == 0.5

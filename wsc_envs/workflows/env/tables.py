@@ -24,7 +24,7 @@ from wsc_envs.workflows.rules import (
     Model,
 )
 from wsc_envs.workflows.schedule import positions
-from wsc_envs.workflows.sla import Measure
+from wsc_envs.workflows.sla import NEGLIGIBLE, Measure
 
 _SMALLEST_CHANCE = 700  # as a burden; the rules multiply plain floats
 
@@ -89,7 +89,9 @@ def _add_problem(tables: _Tables, problem: WorkflowProblem, n_agents: int, count
     # As if every attribute added up over the tasks' runs, so that a binding's losses total at most 1.
     runs = np.array(problem.workflow.runs)
     ranges = runs @ (problem.highest - problem.lowest)
-    losses = runs.repeat(problem.counts) * (services @ (problem.weights / np.where(ranges > 0, ranges, 1)))
+    losses = runs.repeat(problem.counts) * (
+        services @ (problem.weights / np.where(ranges > NEGLIGIBLE, ranges, 1))
+    )
     first_service = tables.append("services", services)
     tables.append("losses", losses)
 
@@ -113,7 +115,7 @@ def _add_problem(tables: _Tables, problem: WorkflowProblem, n_agents: int, count
     factors = {measure: _add_factors(tables, problem, measure) for measure in problem.reported}
     budgets = [
         (roots[one.measure], *factors.get(one.measure, (0, 0)), one.ceiling,
-         1 / max(one.ceiling - one.measure.best, 1e-100), 1 / one.excess)
+         1 / max(one.ceiling - one.measure.best, NEGLIGIBLE), 1 / one.excess)
         for one in problem.constraints
     ]  # fmt: skip
     aggregates = [

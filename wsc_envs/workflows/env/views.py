@@ -14,7 +14,7 @@ from wsc_envs.workflows.aggregation.formula import Formula
 from wsc_envs.workflows.blocks.tree import distinct
 from wsc_envs.workflows.problem import WorkflowProblem
 from wsc_envs.workflows.rules import UNBOUND, Model, State, bind, chance
-from wsc_envs.workflows.sla import Constraint
+from wsc_envs.workflows.sla import NEGLIGIBLE, Constraint
 
 CAP = 4.0  # of the features that have no natural top
 _CHUNK = 2**22  # numbers at a time, in the tables that are square in the tasks
@@ -25,7 +25,8 @@ SHARE = record(column="u8", weight="f8", fair="f8")
 class Candidates(NamedTuple):
     """What the candidates view adds to the `Model`."""
 
-    fixed: np.ndarray  # [service, feature] float32, but for the features of the budgets
+    fixed: np.ndarray  # [service * feature] float32, with gaps for the features of the budgets
+    width: int  # the features of one candidate
     shares: np.ndarray  # [round, agent, bound] SHARE
     probes: np.ndarray  # [problem, attribute] a burden so large that the worst path runs through its task
     tasks_left: np.ndarray  # [round] as a share
@@ -58,7 +59,9 @@ def build_candidates(problems: Sequence[WorkflowProblem], model: Model) -> Candi
         services = slice(start, start := start + len(problem.services))
         ranges = (problem.highest - problem.lowest).repeat(problem.counts, axis=0)
         fixed[services, 2 * n_bounds] = (len(problem.tasks) * model.losses[services]).clip(0, CAP)
-        fixed[services, 2 * n_bounds + 1 :] = 1 - model.services[services] / np.where(ranges > 0, ranges, 1)
+        fixed[services, 2 * n_bounds + 1 :] = 1 - model.services[services] / np.where(
+            ranges > NEGLIGIBLE, ranges, 1
+        )
 
         rows = slice(entry["first_turn"], entry["last_turn"])
         busy = model.turns["count"][rows] > 0
@@ -69,7 +72,7 @@ def build_candidates(problems: Sequence[WorkflowProblem], model: Model) -> Candi
             probe[measure.column] = max(probe[measure.column], 2 * measure.worst)
         for bound, constraint in enumerate(problem.constraints):
             shares[rows, :, bound][busy] = _shares(problem, constraint, rounds)[tasks]
-    return Candidates(fixed, shares, probes, tasks_left)
+    return Candidates(fixed.ravel(), shape[1], shares, probes, tasks_left)
 
 
 def _shares(problem: WorkflowProblem, constraint: Constraint, rounds: np.ndarray) -> np.ndarray:
@@ -110,10 +113,14 @@ def _least_weights(formula: Formula) -> list[float]:
 
 
 @kernel
+def _share(left: float, per_room: float, per_excess: float) -> float:
+    return min(max(left * (per_room if left > 0 else per_excess), -1.0), 1.0)
+
+
+@kernel
 def _left(budget: Any, burden: float) -> float:
     """The share of a budget that is left, or minus the violation that is now certain."""
-    left = budget.ceiling - burden
-    return min(max(left * (budget.per_room if left > 0 else budget.per_excess), -1.0), 1.0)
+    return _share(budget.ceiling - burden, budget.per_room, budget.per_excess)
 
 
 @compiled
@@ -189,29 +196,35 @@ def _show_task(
     model: Model, state: State, view: Candidates, env: int, agent: int, trial: np.ndarray, out: np.ndarray
 ) -> None:
     problem, now, n_bounds = state.problem[env], state.turn[env], np.uint64(model.budgets.shape[1])
-    turn, width = model.turns[now, agent], np.uint64(view.fixed.shape[1])
+    turn, width = model.turns[now, agent], np.uint64(view.width)
     first, count = np.uint64(turn.first), np.uint64(turn.count)
-    for action in range(count):
-        for feature in range(n_bounds + n_bounds, width):
-            out[action * width + feature] = view.fixed[first + action, feature]
+    for place in range(count * width):
+        out[place] = view.fixed[first * width + place]
     # On every path, a burden is flat until the worst path runs through this task, and then rises by
     # `weight`. So one trial with a huge burden answers for all candidates.
     _try(model, state, env, turn, trial, view.probes, problem)
     for bound in range(n_bounds):
         budget, share = model.budgets[problem, bound], view.shares[now, agent, bound]
         if share.weight:
-            before, column, weight = state.registers[env, budget.root], share.column, share.weight
-            through = trial[0, budget.root] - weight * view.probes[problem, column]
-            per_fair = 1 / (share.fair * max(budget.ceiling - through, 1e-100))
+            # In locals, since each store to `out` would have the records read again.
+            column, weight, per_room, per_excess = (
+                share.column,
+                share.weight,
+                budget.per_room,
+                budget.per_excess,
+            )
+            left = budget.ceiling - state.registers[env, budget.root]
+            room = budget.ceiling - (trial[0, budget.root] - weight * view.probes[problem, column])
+            per_fair = 1 / (share.fair * max(room, NEGLIGIBLE))
             for action in range(count):
                 rise = weight * model.services[first + action, column]
-                out[action * width + bound] = _left(budget, max(before, through + rise))
+                out[action * width + bound] = _share(min(left, room - rise), per_room, per_excess)
                 out[action * width + n_bounds + bound] = min(rise * per_fair, CAP)
     for bound in range(n_bounds):
         budget, share = model.budgets[problem, bound], view.shares[now, agent, bound]
         if not share.weight:
             before = state.registers[env, budget.root]
-            per_fair = 1 / (share.fair * max(budget.ceiling - before, 1e-100))
+            per_fair = 1 / (share.fair * max(budget.ceiling - before, NEGLIGIBLE))
             for action in range(count):
                 after = _burden_after(model, state, env, turn, trial, budget, action)
                 out[action * width + bound] = _left(budget, after)
@@ -222,8 +235,8 @@ def _show_task(
 def candidates_view(model: Model, state: State, view: Candidates, n_actions: int) -> np.ndarray:
     """[env, agent, feature], in the order of `feature_ranges`. Actions that bind nothing show zeros."""
     n_envs, n_agents, n_bounds = len(state.turn), model.turns.shape[1], model.budgets.shape[1]
-    own = n_actions * view.fixed.shape[1]
-    features = np.zeros((n_envs, n_agents, own + 2 * n_bounds + 2), np.float32)
+    own = n_actions * view.width
+    features = np.empty((n_envs, n_agents, own + 2 * n_bounds + 2), np.float32)
     _fill(model, state, view, np.empty((1, state.registers.shape[1])), features, own)
     return features
 
@@ -236,6 +249,8 @@ def _fill(
     for env in range(len(features)):
         for agent in range(features.shape[1]):
             out, now = features[env, agent], state.turn[env]
+            for place in range(np.uint64(model.turns[now, agent].count * view.width), np.uint64(own)):
+                out[place] = 0.0
             if model.turns[now, agent].count:
                 _show_task(model, state, view, env, agent, trial, out)
             for bound in range(n_bounds):

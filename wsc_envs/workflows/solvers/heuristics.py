@@ -6,6 +6,7 @@ from servicezoo_core.checks import fits_memory, whole
 from servicezoo_core.streams import checked_seed
 from wsc_envs.workflows.composition import WorkflowComposition
 from wsc_envs.workflows.problem import WorkflowProblem, quality
+from wsc_envs.workflows.sla import NEGLIGIBLE
 from wsc_envs.workflows.solvers.pruning import useful_rows
 
 POPULATION, GENERATIONS = 100, 200
@@ -27,7 +28,7 @@ def greedy(problem: WorkflowProblem) -> WorkflowComposition:
         False
     """
     ranges = problem.highest - problem.lowest
-    slopes = problem.weights / np.where(ranges > 0, ranges, np.inf)
+    slopes = problem.weights / np.where(ranges > NEGLIGIBLE, ranges, np.inf)
     return problem.assess(
         [(problem.burdens[problem.rows(t)] @ slope).argmin() for t, slope in enumerate(slopes)]
     )
@@ -45,7 +46,7 @@ class Breeder:
         self.bounded = np.array([one.measure.column for one in problem.constraints], int)
         ranges = (problem.highest - problem.lowest).mean(axis=0)
         used = np.isin(np.arange(len(ranges)), [*objectives, *self.bounded])
-        self.scales = used / np.where(ranges > 0, ranges, np.inf)
+        self.scales = used / np.where(ranges > NEGLIGIBLE, ranges, np.inf)
         # A bottleneck is the fault of the worst task, and a sum of the task that adds most to it.
         bottleneck = np.array([one.kind == "min" for one in problem.attributes])
         self.floors = np.where(bottleneck, 0, problem.lowest)
