@@ -10,6 +10,7 @@ from wsc_envs.workflows.sla import NEGLIGIBLE
 from wsc_envs.workflows.solvers.pruning import useful_rows
 
 POPULATION, GENERATIONS = 100, 200
+PENALTIES = 0.1, 30.0  # for a violation, in the first generation and the last
 REPAIRS = 4  # genes that may be repaired in each child
 
 
@@ -108,13 +109,14 @@ def genetic(
     """A genetic algorithm with one gene for each task, which maximises quality.
 
     Parents win tournaments of two. Their children get uniform crossover, a mutation and a repair of any
-    broken bound, and the best distinct bindings among parents and children survive.
+    broken bound. The best distinct bindings among parents and children survive, by utility less a penalty
+    for violations that grows with the generations, so the early search can cross bindings that break the SLA.
 
     Args:
         problem: what to compose.
         seed: decides the search.
         population: the number of bindings kept, and of children in each generation.
-        generations: the budget. The search scores `population * generations` bindings.
+        generations: the budget. The search scores `population * generations` bindings, after repair.
 
     Returns:
         The best binding found, and its scores.
@@ -126,12 +128,17 @@ def genetic(
     """
     breeder = Breeder(problem, seed, np.flatnonzero(problem.slopes).tolist())
     children, rng = breeder.sample(population), breeder.rng
-    genes, fitness = children[:0], np.zeros(0)
-    for _ in range(whole("generations", generations, 1)):
+    genes, utility, violation = children[:0], np.zeros(0), np.zeros(0)
+    best, record = children[0], -np.inf
+    for penalty in np.geomspace(*PENALTIES, whole("generations", generations, 1)):
         children = breeder.repaired(children)
-        genes, fitness = np.vstack([genes, children]), np.append(fitness, quality(*problem.scores(children)))
-        survivors = np.unique(-fitness, return_index=True)[1][:population]  # the best first
-        genes, fitness = genes[survivors], fitness[survivors]
+        scores = problem.scores(children)
+        if (earned := quality(*scores)).max() > record:
+            best, record = children[earned.argmax()], earned.max()
+        genes, utility = np.vstack([genes, children]), np.append(utility, scores[0])
+        violation = np.append(violation, scores[1].clip(0).sum(axis=1))
+        survivors = np.unique(penalty * violation - utility, return_index=True)[1][:population]  # best first
+        genes, utility, violation = genes[survivors], utility[survivors], violation[survivors]
         mothers, fathers = genes[rng.integers(len(genes), size=(2, 2, population)).min(axis=0)]
         children = breeder.mutated(np.where(rng.random(mothers.shape) < 0.5, mothers, fathers))
-    return problem.assess(genes[0])
+    return problem.assess(best)
