@@ -10,4 +10,5 @@ for name in ("random-agent", "sarsa", "q-learning", "multi-sarsa", "prioritized-
     team = agents.LEARNERS[name](env, seed=0)
     history = agents.train(team, env, episodes=2000, seed=0)
     score = wsc_envs.evaluate(team.policy, env)
-    print(f"{name:22}{score.quality:.3f}  {score.deviation:6.1%} short after {history.invocations:,} calls")
+    print(f"{name:22}normalized {score.normalized:6.3f} after {history.invocations:,} calls")
+print(f"{score.best_rule.name:22}normalized {score.best_rule.normalized:6.3f} with no training")

@@ -41,6 +41,19 @@ def test_a_version_1_file_opens():
     assert list(best.services) == ["card", "courier"]
 
 
+def test_saved_files_of_each_version_open_whole():
+    old, new = (
+        wsc_envs.load_problem(SAMPLE.with_name(f"problem-{name}.json")) for name in ("v1-saved", "v2")
+    )
+    assert wsc_envs.solve(old, episode=600).quality == pytest.approx(-2.6406498168404027)
+    assert wsc_envs.parallel_env(old).game.fingerprint() == "5dcc8b8635565d26"  # which its checkpoints hold
+    assert (new.shift, dict(new.kinds), new.scenario) == (
+        1.5,
+        {"availability": "min"},
+        Scenario(churn=0.2, seed=5),
+    )
+
+
 def test_the_order_of_a_services_targets_does_not_matter(tmp_path):
     (tmp_path / "p.json").write_text(
         SAMPLE.read_text().replace('"ship": 0.75, "check": 0.25', '"check": 0.25, "ship": 0.75')

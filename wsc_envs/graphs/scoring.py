@@ -25,6 +25,7 @@ from wsc_envs.graphs.problem import Problem
 from wsc_envs.graphs.tracking import recovery_times
 from wsc_envs.graphs.walks import plans_of, walk
 
+_SAMPLED_WALKS = 4096  # behind a baseline that has no exact value
 _NEVER = 1e-9  # a chance of being truncated that leaves a plan's value exact
 
 
@@ -131,7 +132,7 @@ def _lone_or_sampled(game: CompositionGame, episode: int, rule: int, policy: Pol
     plans, n_walkers = plans_of(game, episode, rule), len(game.agents) if game.scenario.congestion else 1
     if n_walkers == 1 and _have_time(game, plans):
         return float(np.mean([plan.quality for plan in plans]))
-    episodes = sample_episodes(game, 4 * GraphFamily.random_samples // n_walkers, 0, episode)
+    episodes = sample_episodes(game, _SAMPLED_WALKS // n_walkers, 0, episode)
     return float(walk(policy, ParallelEnv(game.variant(view="index")), episodes).qualities.mean())
 
 
@@ -147,6 +148,7 @@ class GraphFamily(Family):
     problem = Problem
     pools = ("train", "test")
     draws_problems = True
+    rule_samples = 256
     baselines: ClassVar[Mapping[str, Baseline]] = {
         "greedy": Baseline(_greedy, "The best expected immediate reward", reads_problem=True),
         "best-advertised": Baseline(policies.BestAdvertised, "The best advertised service", "candidates"),
@@ -220,7 +222,7 @@ class GraphFamily(Family):
 
     def rule_qualities(self, game: CompositionGame, episode: int) -> dict[str, float]:
         by_chance = game.scenario.failures or game.model.tables.outcome_edge.size
-        episodes = sample_episodes(game, 4 * self.rule_samples if by_chance else 1, 0, episode)
+        episodes = sample_episodes(game, self.rule_samples if by_chance else 1, 0, episode)
         return {
             name: float(self.qualities(*self.baseline(name, game, episode=episode), episodes).mean())
             for name, baseline in self.baselines_for(game).items()
