@@ -172,7 +172,7 @@ class Moment:
         if not result.success:
             raise RuntimeError(f"the flow solver failed: {result.message}")
         flows = np.round(result.x).reshape(len(arcs), n_agents).sum(axis=1).astype(int)
-        leaving = collections.defaultdict(list)
+        leaving: dict[int, list[tuple[int, int]]] = collections.defaultdict(list)
         for tail, head, row, flow in zip(tails, heads, chosen, flows, strict=True):
             leaving[tail] += [(action, head) for action in row[:flow]]
         for agent_actions in actions:

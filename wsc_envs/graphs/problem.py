@@ -152,10 +152,9 @@ class Problem(Immutable):
             if getattr(self.scenario, option) not in (None, False) and attribute not in self.weights:
                 raise ValueError(f"{option} needs {attribute} among the weights; a weight of 0 will do")
         self._always = certainty(self.services, "availability") if self.scenario.failures else 1.0
-        for service in np.flatnonzero(self.services["availability"] == 0) if self.scenario.failures else ():
-            raise ValueError(
-                f"failures need an availability above 0, but {self.services.name(service)!r} has 0"
-            )
+        if self.scenario.failures and not self.services["availability"].all():
+            name = self.services.name(int(self.services["availability"].argmin()))
+            raise ValueError(f"failures need an availability above 0, but {name!r} has 0")
 
     def _shift(self, best: float) -> float:
         setting, failures = self.shift_setting, self.scenario.failures

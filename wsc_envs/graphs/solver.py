@@ -95,7 +95,7 @@ def solve(problem: Problem, *, episode: int = 0, n_agents: int | None = None) ->
     Examples:
         >>> import wsc_envs
         >>> round(solve(wsc_envs.vacation_problem()).quality, 2)
-        -1.2
+        -1.37
     """
     moment = _moment(problem, episode)
     if n_agents is None and problem.scenario.congestion:

@@ -138,5 +138,5 @@ def walk(policy: Policy, env: Any, episodes: Episodes) -> Walks:
                 worst = worst_quality(tables, conditions, problem, game.max_cycles)
                 completed, forfeit[row] = False, max(prospect - worst, 0.0)
     qualities = values[episodes.problems, tables.initial[episodes.problems]] - regret / n_walkers - forfeit
-    by_agent = (np.array(steps, np.int64).T.tolist() for steps in (calls[1:], nodes))
-    return Walks(qualities, completed, team_paths(game.problems[episodes.problems[0]], *by_agent, episode))
+    calls, nodes = np.transpose(calls[1:]).tolist(), np.transpose(nodes).tolist()  # by agent
+    return Walks(qualities, completed, team_paths(game.problems[episodes.problems[0]], calls, nodes, episode))
