@@ -3,10 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from servicezoo_core import __version__
+
 if TYPE_CHECKING:
     from servicezoo_bench.api import Results, bench, load_results, reproduce, write_report
 
-__all__ = ["Results", "bench", "load_results", "reproduce", "write_report"]
+__all__ = ["Results", "__version__", "bench", "load_results", "reproduce", "write_report"]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from servicezoo_bench import bench
-from servicezoo_bench.sweep import runner
+from servicezoo_bench.sweep import engines, runner
 
 AGENT = '''
 import os
@@ -102,3 +102,11 @@ def started(monkeypatch):
 
     monkeypatch.setattr(runner, "execute", noting)
     return learners
+
+
+@pytest.fixture(autouse=True)
+def in_this_process(monkeypatch):
+    """Modules that other tests wrote and imported would send sweeps to new processes. Call to undo."""
+    real = engines.has_stale_modules
+    monkeypatch.setattr(engines, "has_stale_modules", lambda jobs: False)
+    return lambda: monkeypatch.setattr(engines, "has_stale_modules", real)

@@ -65,14 +65,17 @@ def quality(sweep, library):
 
 
 @pytest.mark.parametrize("place", ["on_path", "site-packages"])
-def test_an_edit_to_a_package_that_the_agent_imports(library, quality, started, place):
+def test_an_edit_to_a_package_that_the_agent_imports(library, quality, started, in_this_process, place):
     """The package imports the edited one in turn, and this process still holds both from before the edit."""
     library(f"{place}/outer/__init__.py", "from inner import ACTION")
     library(f"{place}/inner.py", "ACTION = 0")
     assert quality(package="outer") == quality(package="outer")
     assert len(started) == 1
+    expected = quality(files=[write("one.txt", "1")])
+    assert expected != quality()
     library(f"{place}/inner.py", "ACTION = 1")
-    assert quality(package="outer") == quality(files=[write("one.txt", "1")]) != quality()
+    in_this_process()
+    assert quality(package="outer") == expected
 
 
 def write(name, text):

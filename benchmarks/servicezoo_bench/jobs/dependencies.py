@@ -105,7 +105,7 @@ def has_stale_modules(jobs: Iterable[Job]) -> bool:
     for names in traced:
         loaded = _loaded_modules(sources.module_names(dict.fromkeys(names, b"")))
         paths += [Path(contents["__file__"]) for _, contents in loaded if contents.get("__file__")]
-    started = psutil.Process().create_time()
+    started = psutil.Process().create_time() + 1  # which Linux gives up to a second early
     return any(path.is_file() and path.stat().st_mtime > started for path in set(paths))
 
 
