@@ -28,11 +28,11 @@ class Baseline(NamedTuple):
 class Composing(NamedTuple):
     """What `servicezoo compose` trains by default."""
 
-    learners: Mapping[
-        str, Mapping[str, Any]
-    ]  # settings by name in `agents.LEARNERS`; the first is the main one
+    # Settings by name in `agents.LEARNERS`. The first is the main one.
+    learners: Mapping[str, Mapping[str, Any]]
     episodes: int
     format: str = "composition"  # of its result.json
+    env: Mapping[str, Any] = {}  # keywords for the id, unless the user sets them
 
 
 class Family(abc.ABC):
