@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from servicezoo_bench.reporting import identical_note, write_report
+from servicezoo_bench.reporting import Page, identical_note, write_report
 from servicezoo_bench.sweep.plan import plan
 from servicezoo_bench.sweep.results import Results, load_results
 from servicezoo_bench.sweep.runner import Runner
@@ -70,7 +70,7 @@ def bench(
     seed: int = 0,
     catalog: FilePath | None = None,
     save_agents: bool = False,
-    report: bool = True,
+    report: bool | Page = True,
     progress: bool | None = None,
 ) -> Results:
     """Run what a spec asks for and `out` does not hold yet, then write the report.
@@ -85,7 +85,7 @@ def bench(
         seed: Is added to every seed that is reported.
         catalog: A file of services for every env.
         save_agents: Keep each run's final learner, for `Results.load_agent`.
-        report: With False, write only the runs and the three CSV files.
+        report: With False, write only the runs and the three CSV files. It is `write_report`'s `page`.
         progress: Whether to show a bar; by default, on a terminal.
 
     Returns:

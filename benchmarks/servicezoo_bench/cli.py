@@ -11,6 +11,7 @@ from servicezoo_bench.commands.compose import compose
 from servicezoo_bench.commands.listing import listing
 from servicezoo_bench.commands.market import market
 from servicezoo_bench.commands.reproduce import reproduce
+from servicezoo_bench.commands.suite import suite, suite_reference
 
 app = typer.Typer(
     help="Service composition and the IPA market, for reinforcement learning.",
@@ -18,12 +19,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(suite)
 app.command()(compose)
 app.command()(market)
 app.command()(catalog)
 app.command()(bench)
 app.command()(reproduce)
 app.command("list")(listing)
+app.command("suite-reference")(suite_reference)
 
 
 @app.callback()

@@ -1,6 +1,6 @@
 """A sweep's report: tidy CSV files, one HTML page, and each table and figure as files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import pandas
 
@@ -13,6 +13,7 @@ from servicezoo_bench.sweep.results import CELL, Results
 from servicezoo_bench.sweep.statistics import CONFIDENCE
 from servicezoo_bench.sweep.store import Store
 
+Page = Callable[[Results], Iterable[tuple[str, bytes]]]  # gives the name and contents of each file
 QUICK = "A quick run. It shows that the spec works; its figures and verdicts are no evidence."
 READING = (
     f"Figures are means over seeds, with {CONFIDENCE:.0%} bootstrap intervals in brackets and as "
@@ -67,12 +68,21 @@ def provenance(results: Results) -> str:
     ).strip()
 
 
-def write_report(results: Results, *, page: bool = True) -> None:
+def _sweep_page(results: Results) -> Iterable[tuple[str, bytes]]:
+    index = results.index
+    preface = [text for text in (index["description"].strip(), READING, provenance(results)) if text]
+    return page_files(
+        index["title"], QUICK * index["quick"], preface, _definitions(results), sections(results)
+    )
+
+
+def write_report(results: Results, *, page: bool | Page = True) -> None:
     """Write a sweep's report into its folder. The last one is replaced only once this one is ready.
 
     Args:
         results: From `bench` or `load_results`.
-        page: With False, write only the three CSV files.
+        page: With False, write only the three CSV files. A function of the results gives other files in
+            place of the page's, as pairs of a name and its bytes.
 
     Examples:
         >>> import tempfile
@@ -84,11 +94,9 @@ def write_report(results: Results, *, page: bool = True) -> None:
         True
     """
     frames = {"results.csv": results.runs, "curves.csv": results.curves, "summary.csv": results.summary}
-    files, index = {name: csv_text(frame).encode() for name, frame in frames.items()}, results.index
+    files = {name: csv_text(frame).encode() for name, frame in frames.items()}
     if page:
-        preface = [text for text in (index["description"].strip(), READING, provenance(results)) if text]
-        warning = QUICK if index["quick"] else ""
-        files.update(page_files(index["title"], warning, preface, _definitions(results), sections(results)))
+        files.update((page if callable(page) else _sweep_page)(results))
     store = Store(results.folder)
     with store.locked():
-        store.publish(index, files)
+        store.publish(results.index, files)

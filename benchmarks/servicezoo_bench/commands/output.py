@@ -1,5 +1,6 @@
 """The options and output that all commands share."""
 
+import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -25,6 +26,14 @@ def claim_files(out: Path | None, names: Iterable[str], overwrite: bool) -> None
     if taken and not overwrite:
         raise FileExistsError(f"{out} already holds {', '.join(taken)}. Use another --out, or --overwrite.")
     out.mkdir(parents=True, exist_ok=True)
+
+
+def json_or_text(text: str) -> Any:
+    """An option's value: a number, a list and so on where it reads as one."""
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        return text
 
 
 def pairs(

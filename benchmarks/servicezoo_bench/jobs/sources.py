@@ -26,7 +26,17 @@ DATA = "_data"
 OUR_PACKAGES = ("servicezoo_core", "wsc_envs", "ipa_envs", "agents", "servicezoo_bench")
 _LIBRARIES = ("servicezoo", "numpy", "numba", "scipy", "gymnasium", "pettingzoo", "pymoo")
 # Nothing that a worker imports may be among these. A test holds that.
-_AROUND_RUNS = ("api.py", "cli.py", "commands", "papers", "report", "reporting.py", "specs", "suite", "sweep")
+_AROUND_RUNS = (
+    "api.py",
+    "cli.py",
+    "commands",
+    "papers",
+    "report",
+    "reporting.py",
+    "specs",
+    "sweep",
+    "task_suite",
+)
 SOURCE_SUFFIXES = (".py", ".json", ".csv", ".toml", ".yaml", ".yml")
 DEEP_LIBRARIES = ("torch", "stable-baselines3", "sb3-contrib")
 

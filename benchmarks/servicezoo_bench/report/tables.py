@@ -4,7 +4,7 @@ import dataclasses
 import html
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 
 import pandas
@@ -51,6 +51,7 @@ class Table:
     rows: list[list[Entry]]
     note: str = ""
     essential: Sequence[int] = range(99)  # the columns to print on a terminal
+    bold: Set[tuple[int, int]] = frozenset()  # as (row, column)
 
     def brief(self) -> tuple[list[str], list[list[str]]]:
         kept = [at for at in self.essential if at < len(self.header)]
@@ -59,11 +60,23 @@ class Table:
     def text_rows(self) -> list[list[str]]:
         return [[printable(entry) for entry in row] for row in self.rows]
 
-    def markdown(self) -> str:
-        def line(row: list[Entry]) -> str:
-            return "| " + " | ".join(markdown_text(x) if isinstance(x, str) else str(x) for x in row) + " |"
+    def _written(self, write: Callable[[Entry], str], bold: str) -> list[list[str]]:
+        return [
+            [
+                bold % write(entry) if (row, at) in self.bold else write(entry)
+                for at, entry in enumerate(entries)
+            ]
+            for row, entries in enumerate(self.rows)
+        ]
 
-        lines = [line([*self.header]), "|" + "---|" * len(self.header), *map(line, self.rows)]
+    def markdown(self) -> str:
+        def line(row: list[str]) -> str:
+            return "| " + " | ".join(row) + " |"
+
+        body = self._written(
+            lambda entry: markdown_text(entry) if isinstance(entry, str) else str(entry), "**%s**"
+        )
+        lines = [line([*map(markdown_text, self.header)]), "|" + "---|" * len(self.header), *map(line, body)]
         return "\n".join(lines + (["", markdown_text(self.note)] if self.note else [])) + "\n"
 
     def csv(self) -> str:
@@ -84,22 +97,29 @@ class Table:
     def latex(self) -> str:
         """A tabular for the booktabs package."""
 
-        def line(row: list[str]) -> str:
+        def cell(entry: Entry) -> str:
             # The braces keep a leading [ or * from being read as an option of the line before.
-            return " & ".join("{" + printable(text).translate(_LATEX) + "}" for text in row) + r" \\"
+            return "{" + printable(entry).translate(_LATEX) + "}"
+
+        def line(row: list[str]) -> str:
+            return " & ".join(row) + r" \\"
 
         start = r"\begin{tabular}{" + "l" * len(self.header) + "}"
-        body = [line(self.header), r"\midrule", *map(line, self.text_rows())]
+        body = [line([*map(cell, self.header)]), r"\midrule", *map(line, self._written(cell, r"\textbf%s"))]
         return "\n".join([start, r"\toprule", *body, r"\bottomrule", r"\end{tabular}"]) + "\n"
 
     def html(self) -> str:
-        def cell(entry: Entry) -> str:
+        def text(entry: Entry) -> str:
             if isinstance(entry, str):
-                return f"<td>{html.escape(printable(entry))}</td>"
+                return html.escape(printable(entry))
             value, bracket, ends = str(entry).partition(" [")
-            return f'<td class="number">{value}<small>{bracket}{ends}</small></td>'
+            return f"{value}<small>{bracket}{ends}</small>"
+
+        def cell(entry: Entry, written: str) -> str:
+            return f"<td>{written}</td>" if isinstance(entry, str) else f'<td class="number">{written}</td>'
 
         head = "".join(f"<th>{html.escape(printable(title))}</th>" for title in self.header)
-        body = "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in self.rows)
+        rows = zip(self.rows, self._written(text, "<b>%s</b>"), strict=True)
+        body = "".join(f"<tr>{''.join(map(cell, *row))}</tr>" for row in rows)
         note = f'<p class="note">{html.escape(self.note)}</p>' if self.note else ""
         return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{note}"

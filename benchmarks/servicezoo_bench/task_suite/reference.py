@@ -1,0 +1,140 @@
+"""The baselines' results, which ship with the package, and the sweeps that make them."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import pettingzoo
+
+from servicezoo_bench.api import bench
+from servicezoo_bench.task_suite.outcomes import Outcome, outcomes_of, scored
+from servicezoo_bench.task_suite.protocol import (
+    FIXED,
+    SEEDS,
+    TASKS,
+    TUNING_SEEDS,
+    VERSION,
+    Task,
+    chosen_tasks,
+)
+from servicezoo_core.checks import choice
+from servicezoo_core.family import family_of
+from servicezoo_core.io.files import FilePath, blaming, check_format, read_json, write_text
+from servicezoo_core.io.schema import Schema, validated
+
+SHIPPED = Path(__file__).with_name("reference.json")
+FORMAT_VERSION = 1
+RANDOM, RULE, PAPER = "random", "best-rule", " (paper)"
+_TEMPORAL_DIFFERENCE = "q-learning", "sarsa", "multi-sarsa", "multi-q"
+DEEP = "ippo", "mappo"
+TABULAR = *_TEMPORAL_DIFFERENCE, "prioritized-sweeping"
+BASELINES = RANDOM, RULE, *(name + PAPER for name in _TEMPORAL_DIFFERENCE), *TABULAR, *DEEP
+
+Reference = dict[str, dict[str, Outcome]]  # by baseline and task
+
+
+class _File(Schema):
+    format: str
+    version: int
+    protocol: int
+    baselines: dict[str, dict[str, Outcome]]
+
+
+def load_reference(path: FilePath = SHIPPED) -> Reference:
+    """The outcome of each baseline on each task."""
+    document = read_json(path)
+    check_format(document, path, "suite-reference", FORMAT_VERSION)
+    with blaming(path):
+        stored = validated(_File, document)
+        if stored.protocol != VERSION:
+            raise ValueError(f"these results are of version {stored.protocol} of the suite, not {VERSION}")
+    return stored.baselines
+
+
+def _save(reference: Reference, path: FilePath) -> None:
+    """One line for each baseline and task, so that a change shows where it lies."""
+    parts = []
+    for name in filter(reference.__contains__, BASELINES):
+        lines = [
+            f'  "{task}": {reference[name][task].model_dump_json(exclude_defaults=True)}'
+            for task in scored(reference[name], TASKS)
+        ]
+        parts.append(f" {json.dumps(name)}: {{\n" + ",\n".join(lines) + "\n }")
+    head = f'"format": "servicezoo.suite-reference", "version": {FORMAT_VERSION}, "protocol": {VERSION}'
+    write_text(path, f'{{{head}, "baselines": {{\n' + ",\n".join(parts) + "\n}}\n", overwrite=True)
+
+
+def _search(name: str, task: Task) -> dict[str, Any]:
+    """A learner's fixed settings, and its grid. Every learner gets four points."""
+    if name in DEEP:
+        return {"tune": {"learning_rate": [0.01, 0.003], "gamma": [0.9, 0.99]}}
+    if name not in _TEMPORAL_DIFFERENCE:
+        return {"tune": {"optimism": [2.0, 0.5], "half_life": [2000.0, 100_000.0]}}
+    falling = {"start": 1.0, "end": 0.01, "episodes": task.steps // task.episode_steps}
+    settings: dict[str, Any] = {"gamma": 0.99, "exploration": "epsilon-greedy", "share_table": False}
+    settings |= {"target": "expected"} if name.endswith("sarsa") else {}
+    return {"settings": settings, "tune": {"alpha": [0.05, 0.5], "epsilon": [falling, 0.5]}}
+
+
+def _rules(task: Task) -> list[str]:
+    settings = task.env_entry(quick=True)["settings"]
+    is_single = task.env in gymnasium.registry
+    env: Any = (
+        gymnasium.make(task.env, **settings)
+        if is_single
+        else pettingzoo.make("parallel", task.env, **settings)
+    )
+    offered = family_of(env).baselines_for(env.game)  # type: ignore[union-attr]
+    return [name for name, baseline in offered.items() if not baseline.reads_problem]
+
+
+def _best_rules(tasks: list[Task], folder: Path, **options: Any) -> dict[str, str]:
+    """Each task's best rule, chosen on the seeds and problems on which the learners are tuned."""
+    experiments = [task.experiment(_rules(task)) for task in tasks]
+    for env in (one["envs"][0] for one in experiments):
+        env["test"] = env.get("validation", {})
+    tried = outcomes_of(bench({"experiments": experiments}, folder, seeds=TUNING_SEEDS, **options))
+    return {
+        task.name: max(
+            (sum(one[task.name].scores), rule) for rule, one in tried.items() if scored(one, [task.name])
+        )[1]
+        for task in tasks
+    }
+
+
+def _learner(name: str, task: Task, rules: Mapping[str, str]) -> dict[str, Any]:
+    use = {RANDOM: "random-agent", RULE: rules.get(task.name)}.get(name, name.removesuffix(PAPER))
+    return {"use": use, "name": name} | (_search(name, task) if name in (*TABULAR, *DEEP) else {})
+
+
+def make_reference(
+    path: FilePath = SHIPPED,
+    out: FilePath = "results/suite-reference",
+    *,
+    tasks: str | Iterable[str] | None = None,
+    baselines: Iterable[str] = BASELINES,
+    workers: int | None = None,
+    ray: str | None = None,
+) -> Reference:
+    """Tune and run baselines, and put their results in `path`. Those that it has of others stay."""
+    chosen, names = chosen_tasks(tasks), [choice("baseline", name, BASELINES) for name in baselines]
+    reference = load_reference(path) if Path(path).exists() else {}
+    options: dict[str, Any] = {"workers": workers, "ray": ray, "report": False}
+    rules = _best_rules(chosen, Path(out, "rules"), **options) if RULE in names else {}
+    experiments = []
+    for task in chosen:
+        able = [name for name in names if task.track == FIXED or name in (RANDOM, RULE, *DEEP)]
+        experiments += [task.experiment([_learner(name, task, rules) for name in able])] if able else []
+    if not experiments:
+        raise ValueError("the tabular learners take only the fixed track")
+    results = bench({"experiments": experiments}, Path(out, "baselines"), seeds=SEEDS, **options)
+    faults = []
+    for name, outcomes in outcomes_of(results).items():
+        faults += [f"{name} on {task}: {one.reason}" for task, one in outcomes.items() if one.status != "ok"]
+        reference[name] = reference.get(name, {}) | outcomes
+    if faults:
+        raise ValueError(f"{path} is unchanged, as some runs have no result. {'; '.join(faults)}")
+    _save(reference, path)
+    return reference
