@@ -155,10 +155,8 @@ class OwnPlace(_Rule):
     def act(self, observed: Observed) -> np.ndarray:
         candidates, own = self._split(observed)
         # The clients at one task see the same QoS and capacities, so one of them stands for all.
-        shared, (rank, group) = (
-            candidates[:, : self._n_tasks],
-            np.divmod(np.arange(own.shape[1]), self._n_tasks),
-        )
+        shared = candidates[:, : self._n_tasks]
+        rank, group = np.divmod(np.arange(own.shape[1]), self._n_tasks)
         order = np.argsort(-shared[..., QOS:].sum(axis=3), axis=2, kind="stable")
         places = np.take_along_axis(shared[..., CAPACITY], order, axis=2).cumsum(axis=2)
         position = (places[:, group, :-1] <= rank[:, None]).sum(axis=2)
@@ -182,7 +180,9 @@ BASELINES = {
     "win-stay-no-prices": _habitual(
         "Stay if served in full, or else logit on value", price=0, temperature=0.12, stay_served=1
     ),
-    "win-stay": _habitual("The same on value less price", temperature=0.05, stay_served=1),
+    "win-stay": _habitual(
+        "Stay if served in full, or else logit on value less price", temperature=0.05, stay_served=1
+    ),
     "inertia": _habitual(
         "Win-stay, and sometimes stay when rationed too", temperature=0.04, stay_served=1, stay_rationed=0.4
     ),

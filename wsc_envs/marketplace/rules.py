@@ -80,7 +80,7 @@ def reset(world: World, env: int) -> None:
 def _serve(world: World, actions: np.ndarray, env: int, group: int) -> float:
     """Serve the clients who are at one task, and return their welfare."""
     model, state, info, _ = world
-    # `max` tells the compiler that no index counts from the end.
+    # `max` and `uint64` tell the compiler that no index counts from the end.
     problem, task, n_tasks = max(state.problem[env], 0), max(info.task[env, group], 0), len(model.counts)
     first, count, n_clients = task * (state.price.shape[1] // n_tasks), model.counts[task], len(actions)
     load, price, capacity = state.load[env, first:], state.price[env, first:], model.capacity[problem, first:]
@@ -91,8 +91,8 @@ def _serve(world: World, actions: np.ndarray, env: int, group: int) -> float:
     )
     called, shares = state.called[env, task], state.share[env, task]
     values, payments = info.value[env], info.payment[env]
-    for client in range(group, n_clients, n_tasks):
-        candidate = np.uint64(actions[np.uint64(client)])
+    for number in range(group, n_clients, n_tasks):
+        candidate = np.uint64(actions[np.uint64(number)])
         if candidate < np.uint64(count):
             load[candidate] += 1
     welfare = 0.0

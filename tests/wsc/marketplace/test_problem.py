@@ -113,6 +113,7 @@ def test_hidden_qos_is_laid_over_a_problem_that_has_none(make_env):
         ({"problem": random_marketplace_problem(4), "n_tasks": 5}, "describes a generated problem"),
         ({"problem": [random_marketplace_problem(n) for n in (4, 5)]}, "problems of a pool"),
         ({"problem": 3}, "need a MarketplaceProblem"),
+        ({"units": {"latency": "ms"}}, "need a catalog"),
         ({"n_clients": 3}, "unexpected keyword"),
     ],
 )
