@@ -198,9 +198,9 @@ class IPPO:
             values = self.critic(rollout.context, rollout.memory, rollout.state)
             gains = advantages(rollout, values, last_values, settings)
             targets, weights = gains + values, rollout.acting / rollout.acting.sum().clamp(min=1)
-            if settings.center:
-                gains -= (weights * gains).sum((1, 2), True) / weights.sum((1, 2), True).clamp(min=1e-12)
-            gains -= (weights * gains).sum()
+            # The envs run in step, so the critic errs alike in all of them: centre each step by itself.
+            axes = (1, 2) if gains.shape[1] >= setup.LEAST_ENVS else (0, 1, 2)
+            gains -= (weights * gains).sum(axes, True) / weights.sum(axes, True).clamp(min=1e-12)
             gains /= (weights * gains.square()).sum().sqrt() + 1e-8
             self.actor.adapt(Inputs(*rollout[:3]), rollout.actions, rollout.rewards)
             self.critic.adapt(rollout.context, rollout.state, targets)

@@ -14,12 +14,12 @@ class Settings:
     learning_rate: float = 1e-2
     anneal: bool = True
     gamma: float = 0.9
-    gae_lambda: float = 0.8
+    gae_lambda: float = 0.5
     clip: float = 0.2
-    entropy: float = 0.01
+    entropy: float | None = None
     max_grad_norm: float = 0.5
     epochs: int = 1
-    horizon: int = 16
+    horizon: int | None = None
     num_envs: int | None = None
     minibatch: int | None = None
     hidden: int = 32
@@ -28,17 +28,18 @@ class Settings:
     identify: bool | None = None
     own_reward: bool | None = None
     greedy: bool | None = None
-    center: bool = True
     threads: int = 1
 
     def __post_init__(self) -> None:
         for name in ("gamma", "gae_lambda"):
             number(name, getattr(self, name), 0, 1)
-        for name in ("learning_rate", "clip", "entropy", "max_grad_norm"):
+        for name in ("learning_rate", "clip", "max_grad_norm"):
             number(name, getattr(self, name), 0)
-        for name in ("epochs", "horizon", "hidden", "scorer_hidden", "threads"):
+        if self.entropy is not None:
+            number("entropy", self.entropy, 0)
+        for name in ("epochs", "hidden", "scorer_hidden", "threads"):
             whole(name, getattr(self, name), 1, 4096)
-        for name in ("num_envs", "minibatch"):
+        for name in ("num_envs", "horizon", "minibatch"):
             if getattr(self, name) is not None:
                 whole(name, getattr(self, name), 1)
         for name in ("anneal", "own_reward", "identify", "greedy"):

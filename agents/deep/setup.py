@@ -19,9 +19,10 @@ from servicezoo_core.checks import UnsupportedEnv, fits_memory, known_keywords
 from servicezoo_core.envs import vectorize
 from servicezoo_core.game import OWN_REWARD, Game
 
-SCORED_ROWS = 2**14  # the candidates in a minibatch; more would fall out of the processor's cache
+SCORED_ROWS = 2**15  # the candidates in a minibatch; more would fall out of the processor's cache
 LOGITS_PER_ROW = 16  # a scored candidate costs about as much as this many logits of a table
 MINIBATCHES = 8  # in a rollout
+LEAST_ENVS = 4
 
 
 def _game(env: Any) -> Game:
@@ -59,10 +60,13 @@ def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]
         raise UnsupportedEnv(f'own_reward=True needs an env with info["{OWN_REWARD}"]')
 
     minibatch = settings.minibatch or minibatch_size(game)
+    horizon = settings.horizon or (32 if settings.memory == "gru" else 8)
     chosen = {
+        "horizon": horizon,
+        "entropy": 0.1 if game.view == "index" else 0.01,
         "identify": identify,
         "minibatch": minibatch,
-        "num_envs": max(round(MINIBATCHES * minibatch / (settings.horizon * n_agents)), 4),
+        "num_envs": max(round(MINIBATCHES * minibatch / (horizon * n_agents)), LEAST_ENVS),
         "memory": "services" if has_outcomes else "none",
         "own_reward": has_own_reward and game.prefers_own_reward,
         "greedy": n_agents == 1,
