@@ -1,17 +1,28 @@
 """Checkpoints of IPPO and MAPPO: an .npz of plain arrays, with a JSON header."""
 
 import dataclasses
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
+from agents.deep.settings import Settings
+from servicezoo_core.checks import known_keywords
 from servicezoo_core.io.files import FilePath, blaming, load_archive, save_archive
 from servicezoo_core.io.schema import Schema, validated
 
 KIND, VERSION = "deep", 1
 _ADAM = ("step", "exp_avg", "exp_avg_sq")
+
+
+class _Generator(Schema):
+    """NumPy's PCG64."""
+
+    bit_generator: Literal["PCG64"]
+    state: dict[Literal["state", "inc"], Annotated[int, Field(ge=0, lt=2**128)]] = Field(min_length=2)
+    has_uint32: Literal[0, 1]
+    uinteger: Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class _Header(Schema):
@@ -22,7 +33,7 @@ class _Header(Schema):
     seed: NonNegativeInt
     steps: NonNegativeInt
     episode: NonNegativeInt
-    generator: NonNegativeInt  # the state of the learner's PCG64, whose increment follows from the seed
+    generator: _Generator
     view: str
     features: list[list[str]] | None  # of a candidate scorer: the candidates' and the agent's
     problem: str  # the game's fingerprint
@@ -52,7 +63,7 @@ def save(learner: Any, path: FilePath, overwrite: bool) -> None:
         "learner": learner.name,
         "settings": dataclasses.asdict(learner.settings),
         **{name: getattr(learner, name) for name in ("seed", "steps", "episode")},
-        "generator": learner.rng.bit_generator.state["state"]["state"],
+        "generator": learner.rng.bit_generator.state,
         **_env_facts(learner),
     }
     arrays = {name: tensor.cpu().numpy() for name, tensor in _tensors(learner).items()}
@@ -65,6 +76,7 @@ def load(kind: Any, path: FilePath, env: Any, device: str, transfer: bool) -> An
         header = validated(_Header, fields)
         if header.learner != kind.name:
             raise ValueError(f"it holds {header.learner.upper()}, not {kind.name.upper()}")
+        known_keywords(header.settings, [field.name for field in dataclasses.fields(Settings)])
         learner = kind(env, header.seed, device=device, **header.settings)
         here = _env_facts(learner)
         for fact in ("view", "features"):
@@ -79,8 +91,6 @@ def load(kind: Any, path: FilePath, env: Any, device: str, transfer: bool) -> An
             if not np.isfinite(array).all() or (array.dtype.kind == "i" and (array != current).any()):
                 raise ValueError(f"its {name} is damaged, or was made for other spaces")
             tensor.copy_(torch.as_tensor(array))
-        state = learner.rng.bit_generator.state
-        state["state"]["state"] = header.generator % 2**128
-        learner.rng.bit_generator.state = state | {"has_uint32": 0}
+    learner.rng.bit_generator.state = header.generator.model_dump()
     learner.steps, learner.episode = header.steps, header.episode
     return learner

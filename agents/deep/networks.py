@@ -106,14 +106,14 @@ class CandidateScorer(nn.Module):
         hidden = (candidates @ weight.T).add_((self.context(context) + bias).unsqueeze(-2)).relu_()
         return (self.second(hidden.flatten(0, -2)).relu_() @ self.last).view(candidates.shape[:-1])
 
-    def adapt(self, candidates: Tensor, actions: Tensor, rewards: Tensor) -> None:
+    def adapt(self, candidates: Tensor, actions: Tensor, rewards: Tensor, acting: Tensor) -> None:
         """Learn the scale of the features, and the weights by which `standings` ranks candidates."""
         self.first.adapt(candidates)
         rows = candidates.flatten(0, -3)
         chosen = rows[torch.arange(len(rows)), actions.flatten(), : len(self.worth)]
         columns = torch.column_stack([chosen, torch.ones_like(chosen[:, 0]), rewards.flatten()])
-        self.products += columns[:, :-1].T @ columns
-        products = self.products.cpu().double() / self.products[-1, -2].item()
+        self.products += (acting.reshape(-1, 1) * columns[:, :-1]).T @ columns
+        products = self.products.cpu().double() / max(self.products[-1, -2].item(), 1)
         ridge = 1e-5 * torch.eye(len(products))
         self.worth.copy_(torch.linalg.solve(products[:, :-1] + ridge, products[:, -1])[:-1])
 
@@ -256,12 +256,12 @@ class Actor(nn.Module):
             memory = states[-1] * ~restart[:, None, None]
         return torch.stack(states), memory
 
-    def adapt(self, inputs: Inputs, actions: Tensor, rewards: Tensor) -> None:
+    def adapt(self, inputs: Inputs, actions: Tensor, rewards: Tensor, acting: Tensor) -> None:
         """Update what is not learnt by gradient."""
         if self.table is None:
             self.first.adapt(inputs.context)
         if self.scorer is not None:
-            self.scorer.adapt(inputs.candidates, actions, rewards)
+            self.scorer.adapt(inputs.candidates, actions, rewards, acting)
 
 
 class Critic(nn.Module):

@@ -12,10 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.deep import checkpoint, setup
+from agents.deep import checkpoint, defaults
 from agents.deep.networks import Actor, Critic, Inputs
 from agents.deep.policy import NetworkPolicy
-from agents.deep.settings import Settings
+from agents.deep.settings import Settings, showing_settings
+from servicezoo_core.adapters.vector import TeamVectorEnv
 from servicezoo_core.checks import whole
 from servicezoo_core.game import OWN_DONE, OWN_REWARD, WAITING
 from servicezoo_core.io.files import FilePath
@@ -44,6 +45,21 @@ class Curve(NamedTuple):
 
     steps: np.ndarray  # the env steps so far
     returns: np.ndarray  # the mean over those episodes and the agents, in the env's reward
+
+
+@dataclasses.dataclass
+class _Play:
+    """Where the batch stands between two rollouts."""
+
+    observations: np.ndarray
+    info: dict[str, Any]
+    returns: np.ndarray  # [env] of the episodes under way
+
+
+def _masks(envs: TeamVectorEnv, info: dict[str, Any]) -> np.ndarray | None:
+    return (
+        info.get("action_mask") if envs.game.masks is None or "action_mask" in info else envs.action_masks()
+    )
 
 
 def advantages(rollout: Rollout, values: Tensor, last_values: Tensor, settings: Settings) -> Tensor:
@@ -80,11 +96,12 @@ class IPPO:
 
     name: ClassVar[str] = "ippo"
     centralised: ClassVar[bool] = False
-    views: ClassVar[tuple[str, ...]] = ("candidates", "normalized", "index", "flat")  # the best first
+    views: ClassVar[tuple[str, ...]] = ("candidates", "index", "normalized", "flat")  # the best first
 
+    @showing_settings
     def __init__(self, env: Any, seed: int | None = 0, *, device: str = "cpu", **settings: Any) -> None:
         self.seed, self.device = checked_seed(seed), torch.device(device)
-        self.game, self.layout, self.settings = setup.resolve(env, settings)
+        self.game, self.layout, self.settings = defaults.resolve(env, settings)
         self.num_envs = int(self.settings.num_envs or 0)
         self.rng = np.random.default_rng(self.seed)
         with torch.random.fork_rng(devices=[]):
@@ -100,8 +117,11 @@ class IPPO:
     @property
     def policy(self) -> NetworkPolicy:
         """A copy of the policy as it is now, for `evaluate`."""
-        rng = np.random.default_rng([self.seed, self.steps, 1])
-        return NetworkPolicy(copy.deepcopy(self.actor), self.settings, rng, self.episode)
+        return self._policy(copy.deepcopy(self.actor))
+
+    def _policy(self, actor: Actor) -> NetworkPolicy:
+        rng = np.random.default_rng([self.seed, self.steps, 1])  # its own, so that scoring moves no training
+        return NetworkPolicy(actor, self.settings, rng, self.episode)
 
     def train(
         self,
@@ -122,74 +142,67 @@ class IPPO:
         Returns:
             The learning curve of this call.
         """
-        budget = whole("budget", budget, 1)
-        envs = setup.batch_for(envs, self.layout, self.settings, budget)
-        total, curve = budget // envs.num_envs, []
-        player = NetworkPolicy(self.actor, dataclasses.replace(self.settings, greedy=False), self.rng)
+        budget, settings = whole("budget", budget, 1), self.settings
+        envs = defaults.batch_for(envs, self.layout, settings, budget)
+        if self.centralised and envs.single_state_space.shape != self.game.state_space.shape:
+            raise ValueError(f"this critic was made for states of shape {self.game.state_space.shape}")
+        self.game, size, horizon = envs.game, envs.num_envs, settings.horizon or 1
+        total, curve = budget // size, []
+        player = NetworkPolicy(self.actor, dataclasses.replace(settings, greedy=False), self.rng)
         # Env i gets seed + i, so the seed is drawn: the runs of seeds 0 and 1 must share no env.
-        self._seen = envs.reset(seed=int(self.rng.integers(2**62)), options={"episode": self.episode})
-        self._returns = np.zeros(envs.num_envs)
+        seed = int(self.rng.integers(2**62))
+        play = _Play(*envs.reset(seed=seed, options={"episode": self.episode}), np.zeros(size))
         shown = False if report is not None and progress is None else progress
-        with setup.torch_threads(self.settings.threads), progress_bar(total * envs.num_envs, shown) as show:
-            for done in range(0, total, self.settings.horizon):
-                length = min(self.settings.horizon, total - done)
-                rollout, last_values, returns = self._collect(envs, player, length)
-                self._update(rollout, last_values, 1 - done / total if self.settings.anneal else 1.0)
-                self.steps, self.episode = self.steps + length * envs.num_envs, envs.unwrapped.episode
+        with defaults.torch_threads(settings.threads), progress_bar(total * size, shown) as show:
+            for done in range(0, total, horizon):
+                length = min(horizon, total - done)
+                rollout, last_values, returns = self._collect(envs, player, play, length)
+                self._update(rollout, last_values, 1 - done / total if settings.anneal else 1.0)
+                self.steps, self.episode = self.steps + length * size, envs.episode
                 if returns:
                     curve.append((self.steps, np.mean(returns)))
-                show((done + length) * envs.num_envs)
+                show((done + length) * size)
                 if report is not None:
-                    rng = np.random.default_rng([self.seed, self.steps, 1])
-                    report(NetworkPolicy(self.actor, self.settings, rng, self.episode))
+                    report(self._policy(self.actor))
         return Curve(*np.reshape(curve, (-1, 2)).T)
 
     def _tensor(self, array: Any, dtype: Any = torch.float32) -> Tensor:
         return torch.as_tensor(array, dtype=dtype, device=self.device)
 
-    def _state(self, read: Callable[[], np.ndarray]) -> Tensor | None:
-        return self._tensor(read()).flatten(1) if self.centralised else None
-
     @torch.no_grad()
-    def _collect(self, envs: Any, player: NetworkPolicy, length: int) -> tuple[Rollout, Tensor, list[float]]:
+    def _collect(
+        self, envs: TeamVectorEnv, player: NetworkPolicy, play: _Play, length: int
+    ) -> tuple[Rollout, Tensor, list[float]]:
         """Play `length` steps. Also returns the values after the last, and each finished episode's return."""
-        core, (observations, info), steps, returns = envs.unwrapped, self._seen, [], []
-
-        def masks() -> np.ndarray | None:
-            if "action_mask" in info or core.game.masks is None:
-                return info.get("action_mask")
-            return core.action_masks()
-
+        observations, info, steps, returns = play.observations, play.info, [], []
         for _ in range(length):
-            idle = (
-                np.zeros(observations.shape[:2], bool) | info.get(OWN_DONE, False) | info.get(WAITING, False)
-            )
-            state = self._state(core.state)
-            inputs, memory, actions, log_probs = player.decide(observations, masks())
+            acting = np.ones(observations.shape[:2], bool)
+            acting[info.get(OWN_DONE, False) | info.get(WAITING, False)] = False
+            state = self._tensor(envs.state()).flatten(1) if self.centralised else None
+            inputs, memory, actions, log_probs = player.decide(observations, _masks(envs, info))
             observations, rewards, terminated, truncated, info = envs.step(player.for_env(actions))
             ended, cut = (terminated | truncated)[:, 0], (truncated & ~terminated)[:, :1]
-            self._returns += rewards.mean(axis=1)
+            play.returns += rewards.mean(axis=1)
             if self.settings.own_reward:
-                rewards = info[OWN_REWARD]
-                if ended.any():
-                    rewards = np.where(ended[:, None], info["final_info"][OWN_REWARD], rewards)
+                rewards = np.where(ended[:, None], info.get("final_info", info)[OWN_REWARD], info[OWN_REWARD])
             cut_values = torch.zeros_like(log_probs)
             if cut.any():
-                context = player.encode(info["final_obs"], None).context
-                final_state = self._state(lambda: info["final_state"])  # noqa: B023
-                cut_values = self.critic(context, player.memory, final_state) * self._tensor(cut)
+                last = observations.copy()
+                last[ended] = info["final_obs"][ended]
+                cut_values = self._values(player, last, None, info["final_state"]) * self._tensor(cut)
             if ended.any():
-                returns += self._returns[ended].tolist()
-                self._returns[ended] = 0.0
+                returns += play.returns[ended].tolist()
+                play.returns[ended] = 0.0
                 player.forget(ended)
-            outcome = self._tensor(~idle), self._tensor(rewards), cut_values, self._tensor(ended, torch.bool)
+            outcome = self._tensor(acting), self._tensor(rewards), cut_values, self._tensor(ended, torch.bool)
             steps.append((*inputs, memory, state, actions, log_probs, *outcome))
-        self._seen = observations, info
-        context = player.encode(observations, masks()).context
-        rollout = Rollout(
-            *(None if field[0] is None else torch.stack(field) for field in zip(*steps, strict=True))
-        )
-        return rollout, self.critic(context, player.memory, self._state(core.state)), returns
+        play.observations, play.info = observations, info
+        fields: Any = (None if field[0] is None else torch.stack(field) for field in zip(*steps, strict=True))
+        return Rollout(*fields), self._values(player, observations, _masks(envs, info), envs.state()), returns
+
+    def _values(self, player: NetworkPolicy, observations: Any, masks: Any, states: np.ndarray) -> Tensor:
+        state = self._tensor(states).flatten(1) if self.centralised else None
+        return self.critic(player.encode(observations, masks).context, player.memory, state)
 
     def _update(self, rollout: Rollout, last_values: Tensor, annealing: float) -> None:
         """Some epochs of clipped policy gradient and of value regression (Schulman et al., 2017)."""
@@ -199,10 +212,10 @@ class IPPO:
             gains = advantages(rollout, values, last_values, settings)
             targets, weights = gains + values, rollout.acting / rollout.acting.sum().clamp(min=1)
             # The envs run in step, so the critic errs alike in all of them: centre each step by itself.
-            axes = (1, 2) if gains.shape[1] >= setup.LEAST_ENVS else (0, 1, 2)
+            axes = (1, 2) if gains.shape[1] >= defaults.LEAST_ENVS else (0, 1, 2)
             gains -= (weights * gains).sum(axes, True) / weights.sum(axes, True).clamp(min=1e-12)
             gains /= (weights * gains.square()).sum().sqrt() + 1e-8
-            self.actor.adapt(Inputs(*rollout[:3]), rollout.actions, rollout.rewards)
+            self.actor.adapt(Inputs(*rollout[:3]), rollout.actions, rollout.rewards, rollout.acting)
             self.critic.adapt(rollout.context, rollout.state, targets)
         self.optimizer.param_groups[0]["lr"] = settings.learning_rate * annealing
 

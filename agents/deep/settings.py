@@ -1,15 +1,50 @@
 """The settings of IPPO and MAPPO."""
 
 import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from servicezoo_core.checks import choice, number, whole
 
 MEMORIES = ("none", "gru", "services")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The keywords of `IPPO` and `MAPPO`. Those left at None are chosen for the env."""
+    """The keywords of `IPPO` and `MAPPO`. Those left at None are chosen for the env.
+
+    Attributes:
+        learning_rate: Adam's. A table of logits takes steps ten times as long.
+        anneal: Whether the learning rate and the entropy bonus fall linearly to 0 over each call of `train`.
+        gamma: The discount.
+        gae_lambda: That of generalized advantage estimation.
+        clip: How far a minibatch may move an action's probability, as a ratio.
+        entropy: The weight of the entropy bonus, beside advantages of variance 1. By default 0.1 in an
+            index view, and otherwise 0.01.
+        max_grad_norm: The limit on the actor's gradient.
+        epochs: The passes over each rollout. The envs are so cheap that fresh steps beat a second pass.
+        horizon: The steps of each env in a rollout, and so the reach of a GRU's gradient. By default 8, and
+            32 with a GRU.
+        num_envs: The size of the batch. By default, enough for a rollout of 8 minibatches, and at least 4.
+        minibatch: The agent steps in a minibatch. By default 64 to 1,024: fewer where there are more actions.
+        hidden: The width of the networks that run once for each agent.
+        scorer_hidden: The width of the network that runs once for each candidate.
+        memory: "none"; "gru"; or "services", which shows beside each candidate how the agent's calls to it
+            turned out. That is the default where the candidates view reports on the last call.
+        identify: Whether agents see their index. By default they do where they must act differently.
+        own_reward: Whether to learn from `info["own_reward"]` in place of the env's reward. By default only
+            in the composition game, when it was made without `reward=`.
+        greedy: Whether `policy` takes the most likely action. By default a lone agent does, and a team
+            samples, since agents that see the same can split up only by chance.
+        threads: Torch's, during `train`. More only slow networks this small.
+
+    Examples:
+        >>> from agents.deep import Settings
+        >>> Settings(gamma=0.99).learning_rate
+        0.01
+    """
 
     learning_rate: float = 1e-2
     anneal: bool = True
@@ -47,3 +82,11 @@ class Settings:
                 raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if self.memory is not None:
             choice("memory", self.memory, MEMORIES)
+
+
+def showing_settings(function: Function) -> Function:
+    """Let `help` and `inspect.signature` list the fields of `Settings` in the place of `**settings`."""
+    *own, _ = inspect.signature(function).parameters.values()
+    fields = [one.replace(kind=one.KEYWORD_ONLY) for one in inspect.signature(Settings).parameters.values()]
+    function.__signature__ = inspect.Signature([*own, *fields], return_annotation=None)  # type: ignore[attr-defined]
+    return function

@@ -9,7 +9,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.vec_env import VecExtractDictObs, VecMonitor, VecNormalize
 
-from agents.deep.setup import minibatch_size
+from agents.deep.defaults import minibatch_size
 from agents.sb3.policy import clock_of
 from agents.sb3.scorer import CandidatePPO
 from agents.sb3.slots import vec_env

@@ -101,6 +101,6 @@ class CandidatePPO(MaskablePPO):
         )
         with torch.no_grad():
             inputs = networks.encode(observations)
-            networks.actor.adapt(inputs, actions.long(), rewards)
+            networks.actor.adapt(inputs, actions.long(), rewards, torch.ones_like(rewards))
             networks.critic.adapt(inputs.context, None, returns)
         super().train()

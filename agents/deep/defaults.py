@@ -14,7 +14,7 @@ from agents.deep.networks import Layout
 from agents.deep.settings import Settings
 from servicezoo_core.adapters.agent_ids import identified_space
 from servicezoo_core.adapters.base import Adapter
-from servicezoo_core.adapters.vector import TeamVectorEnv
+from servicezoo_core.adapters.vector import TeamVectorEnv, VectorEnv
 from servicezoo_core.checks import UnsupportedEnv, fits_memory, known_keywords
 from servicezoo_core.envs import vectorize
 from servicezoo_core.game import OWN_REWARD, Game
@@ -75,26 +75,30 @@ def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]
     return game, layout, dataclasses.replace(settings, **open_ones)
 
 
-def batch_for(envs: Any, layout: Layout, settings: Settings, budget: int) -> Any:
+def batch_for(envs: Any, layout: Layout, settings: Settings, budget: int) -> TeamVectorEnv:
     """The batch to train on: a new one like one env, or the caller's own if it fits."""
-    game = _game(envs)
-    if not isinstance(envs, gymnasium.vector.VectorEnv):
-        size = min(settings.num_envs or 1, budget)
-        envs = vectorize(envs, size, team=True, autoreset_mode="SameStep", identify=settings.identify)
-    core = envs.unwrapped
-    if type(core).reset is TeamVectorEnv.reset and core.single_action_space == core.agent_action_space:
-        raise ValueError("training needs a batch with an agent axis: vectorize(env, n, team=True, ...)")
-    if core.autoreset_mode is not gymnasium.vector.AutoresetMode.SAME_STEP:
-        raise ValueError('training needs same-step resets: vectorize(env, n, autoreset_mode="SameStep")')
-    if core.identify != settings.identify:
-        raise ValueError(f"this learner needs a batch made with identify={settings.identify}")
-    theirs = _layout(game, core.identify)
+    game, options = _game(envs), {"autoreset_mode": "SameStep", "identify": settings.identify}
+    theirs = _layout(game, bool(settings.identify))
     if theirs.view != layout.view or (layout.view is None and theirs != layout):
-        raise ValueError(f"this learner was made for {layout[:2]}, and the env has {theirs[:2]}")
-    if budget < envs.num_envs:
-        raise ValueError(f"a budget of {budget:,} env steps is less than one step of {envs.num_envs:,} envs")
-    numbers = settings.horizon * envs.num_envs * len(game.agents) * np.prod(theirs.observations.shape)
-    fits_memory("a rollout", 16 * float(numbers), "Lower num_envs or horizon.")
+        raise ValueError(f"this learner was made for {layout}, and the env has {theirs}")
+    size = getattr(envs, "num_envs", min(settings.num_envs or 1, budget))
+    if budget < size:
+        raise ValueError(f"a budget of {budget:,} env steps is less than one step of {size:,} envs")
+    width = np.prod(theirs.observations.shape) + getattr(game.action_space, "n", 1) / 4
+    rows = size * min(settings.horizon or 1, budget) * len(game.agents)
+    fits_memory("a rollout", 16 * rows * float(width), "Lower num_envs or horizon.")
+    if not isinstance(envs, gymnasium.vector.VectorEnv):
+        return vectorize(envs, size, team=True, **options)
+    if (
+        not isinstance(envs, TeamVectorEnv)  # the policy would not have what a wrapper adds
+        or isinstance(envs, VectorEnv)
+        or envs.autoreset_mode is not gymnasium.vector.AutoresetMode.SAME_STEP
+        or envs.agent_observation_space != theirs.observations
+    ):
+        raise ValueError(
+            f'this learner needs the batch that vectorize(env, n, team=True, autoreset_mode="SameStep", '
+            f"identify={settings.identify}) makes, without wrappers"
+        )
     return envs
 
 
