@@ -76,7 +76,7 @@ def test_each_outcome_is_filed_under_the_service_that_was_called():
     view, (seen, _), rng = CandidateView.of(envs.metadata), envs.reset(seed=0), np.random.default_rng(0)
     memory, delivery, called = (
         ServiceMemory(view, seen),
-        envs.game.model.delivery[0],
+        envs.game.model.delivery.reshape(3, 3),
         np.zeros((2, 6, 3, 3), bool),
     )
     assert delivery.min() < 1
@@ -125,7 +125,7 @@ def test_continuous_demands_are_learnt():
 CASES = {
     "table, truncated": (lambda: team(max_cycles=3), {}),
     "mlp": (lambda: team(view="flat", reward="individual"), {"epochs": 2}),
-    "embeddings and gru": (lambda: team(observe="team", max_cycles=5), {"memory": "gru"}),
+    "embeddings and gru, truncated": (lambda: team(observe="team", max_cycles=5), {"memory": "gru"}),
     "waiting": (lambda: team("wsc/sla-v0", view="candidates"), {}),
     "services, truncated": (lambda: hidden_qos(max_cycles=5), {}),
     "scorer and gru": (hidden_qos, {"memory": "gru"}),
@@ -173,7 +173,7 @@ def test_an_update_starts_from_the_probabilities_that_were_played(name, monkeypa
         torch.testing.assert_close(choices.log_prob(one.actions), one.log_probs)
         assert one.masks is None or one.masks.gather(-1, one.actions[..., None]).all()
         assert not one.cut_values[~one.ended].any()
-    assert any(one.cut_values.any() for one in rollouts) == (make().max_cycles <= 5)
+    assert any(one.cut_values.any() for one in rollouts) == ("truncated" in name)
     assert name != "waiting" or not rollouts[0].acting.all()
 
 
