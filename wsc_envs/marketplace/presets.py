@@ -73,8 +73,8 @@ def make_game(
     parts |= {"catalog": catalog, "units": units, "weights": weights, "pool": pool, "pool_size": pool_size}
     given = {key: value for key, value in parts.items() if value is not None}
     if problem is None:
-        clients = {} if n_agents is None else {"n_agents": n_agents}
-        problems = _generate(seed, **given | clients, overstated=fraction)
+        given |= {} if n_agents is None else {"n_agents": n_agents}
+        problems = _generate(seed, **given, overstated=fraction)
     elif given:
         raise ValueError(f"{next(iter(given))} describes a generated problem, so it cannot go with your own")
     else:

@@ -1,5 +1,6 @@
 """Services with capacities, and clients with private weights."""
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -108,7 +109,9 @@ class MarketplaceProblem(Immutable):
                 "the services need a task column; random_marketplace_problem deals them out itself"
             )
         means, self.weights = _client_weights(weights, catalog)
-        _, first, task = np.unique(np.char.lower(catalog.tasks), return_index=True, return_inverse=True)
+        # A task is the same however it was typed: in any letter case, spacing or Unicode form.
+        keys = [" ".join(unicodedata.normalize("NFKC", name).casefold().split()) for name in catalog.tasks]
+        _, first, task = np.unique(keys, return_index=True, return_inverse=True)
         task = np.argsort(np.argsort(first))[task]
         self.tasks: tuple[str, ...] = tuple(catalog.tasks[np.sort(first)].tolist())
         self.counts = np.bincount(task)

@@ -23,6 +23,11 @@ def test_the_stored_file_opens_whole(stored):
     assert json.loads(json.dumps(problem.summary()))["overstated_services"] == 1
 
 
+def test_a_task_is_the_same_however_it_was_typed():
+    services = Catalog({"latency": [1, 2, 3]}, tasks=["Caf\u00e9 bill", " cafe\u0301  BILL ", "ship"])
+    assert MarketplaceProblem(services, {"latency": [-1, -2]}, 1).counts.tolist() == [2, 1]
+
+
 def test_a_saved_problem_gives_the_same_game(tmp_path, make_env):
     game, path = make_env("wsc/hidden_qos-v0", problem_seed=3).game, tmp_path / "market.json"
     game.problem.save(path)

@@ -137,7 +137,7 @@ def rule_scores(env):
 
 def test_rules_fall_short_and_prices_help_the_simple_ones(make_env):
     priced, free = (
-        rule_scores(make_env(IDS[0], pool="test", pool_size=64, price_step=one)) for one in (None, 0)
+        rule_scores(make_env(IDS[0], pool="test", pool_size=64, **one)) for one in ({}, {"price_step": 0})
     )
     assert 0.78 < max(priced.values()) < 0.85
     assert priced["best-value"] == free["best-surplus"] < 0 < priced["best-surplus"]
