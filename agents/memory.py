@@ -19,7 +19,7 @@ from servicezoo_core.streams import keyed
 
 STATE_POOL = 0  # `Memory.used[0]` counts table rows; a learner may number further pools
 
-AGENT_STEP = record(
+AGENT_STEP = record(  # `PythonBridge` writes these fields in this order
     state=np.int64,  # the observation, encoded
     reward=float,
     own_reward=float,  # the reward again, if info has none

@@ -161,7 +161,7 @@ class TabularLearner(Tables):
     @property
     def messages(self) -> int:
         """How often an agent has told another its action, for fictitious play."""
-        return self.memory.clock.item()[1]
+        return self.memory.clock["messages"].item()
 
     def describe(self) -> dict[str, Any]:
         """What a result should quote, as JSON values: the form, the reward learnt from, and the settings."""

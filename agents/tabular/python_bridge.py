@@ -1,6 +1,7 @@
 """Calling a learner's kernels from Python, with everything checked on the way in."""
 
 import functools
+import struct
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ from servicezoo_core.adapters.parallel import split_mask
 from servicezoo_core.game import OWN_DONE, OWN_REWARD
 from servicezoo_core.jit import Bound, joining, kernel
 
+# Writes an `AGENT_STEP` several times as fast as NumPy does from a tuple.
+_write_step = struct.Struct("qddqq?????").pack_into
 _ABSENT = (0, 0.0, 0.0, -1, 0, False, False, False, False, False)
 _NOTHING: Mapping[Any, Any] = {}
 
@@ -65,16 +68,20 @@ class PythonBridge:
         self.saw_own_reward = False
         self._needs_mask = encoding.needs_mask
         members = encoding.members
-        self._views = np.zeros(len(members), AGENT_STEP)
+        steps = np.zeros(len(members), AGENT_STEP)
+        self._steps = steps.view(np.uint8).data
         self._masks = np.zeros((2 * len(members), encoding.n_actions), np.int8)  # the later rows allow all
         for index, member in enumerate(members):
             self._masks[len(members) + index, : member.actions.count] = 1
         self._mask_keys = np.zeros(len(self._masks), np.uint64)
-        self._members = [(index, member.agent, member) for index, member in enumerate(members)]
+        self._members = [
+            (index, index * AGENT_STEP.itemsize, member.agent, member) for index, member in enumerate(members)
+        ]
         self._chosen = memory.seats["action"].data
-        self._reuse = np.zeros(1, bool)
-        timestep = Timestep(self._views, self._masks, self._mask_keys)
-        self._enter = Bound(memory, timestep, self._reuse).bind(_entry(advance))
+        reuse = np.zeros(1, bool)
+        self._reuse = reuse.data
+        timestep = Timestep(steps, self._masks, self._mask_keys)
+        self._enter = Bound(memory, timestep, reuse).bind(_entry(advance))
 
     def advance(
         self,
@@ -87,20 +94,20 @@ class PythonBridge:
         truncations: Mapping[Any, Any] = _NOTHING,
     ) -> bool:
         """Learn and choose; with `reuse`, keep choices that still apply. False if the tables must grow."""
-        views = self._views
-        for index, agent, member in self._members:
+        steps = self._steps
+        for index, offset, agent, member in self._members:
             shown, moved = agent in observations, agent in actions
             if not shown and not moved:
-                views[index] = _ABSENT
+                _write_step(steps, offset, *_ABSENT)
                 continue
             info = infos.get(agent) or _NOTHING
-            reward = own_reward = checked_reward(agent, rewards.get(agent, 0.0))
+            reward = own_reward = checked_reward(agent, rewards[agent]) if agent in rewards else 0.0
             if OWN_REWARD in info:
                 own_reward, self.saw_own_reward = checked_reward(agent, info[OWN_REWARD]), True
             terminated, truncated = terminations.get(agent, False), truncations.get(agent, False)
             played = member.actions.column(actions[agent]) if moved else -1
             tells_end = shown and OWN_DONE in info
-            state, mask_row = 0, len(views) + index
+            state, mask_row = 0, len(self._members) + index
             if shown and (tells_end or not terminated):  # What follows a true end is never read.
                 observation, mask = split_mask(observations[agent], info)
                 state = member.encoder.encode(observation)
@@ -114,7 +121,7 @@ class PythonBridge:
                 played, terminated = -1, True
             own_done = tells_end and info[OWN_DONE]
             flags = True, terminated, truncated, tells_end, own_done
-            views[index] = (state, reward, own_reward, played, mask_row, *flags)
+            _write_step(steps, offset, state, reward, own_reward, played, mask_row, *flags)
         self._reuse[0] = reuse
         return self._enter()
 
@@ -122,6 +129,6 @@ class PythonBridge:
         chosen = self._chosen
         return {
             agent: member.actions.action(chosen[index])
-            for index, agent, member in self._members
+            for index, _, agent, member in self._members
             if agent in observations
         }

@@ -1,6 +1,7 @@
 """Playing through the PettingZoo API, for any env and any learner."""
 
 import math
+import struct
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ SEEDS = 2**31  # Some envs take no larger seed.
 # An episode that the env does not end is truncated: after the first many steps, or the second if the budget
 # is spent. An env's own limit raises both.
 LONGEST_EPISODE, LONGEST_OVERRUN = 10_000, 1000
+_STEPS_PER_TICK = 64
 Left = tuple[int, int]  # of the budget: invocations and steps
 
 
@@ -73,7 +75,7 @@ class Player:
                 if not (terminations.get(agent) or truncations.get(agent)):
                     break
             else:  # Some envs never empty `agents`.
-                going = any(agent not in shown for agent in env.agents)
+                going = not shown.keys() >= set(env.agents)
             if (
                 steps >= self._overrun
                 and going
@@ -87,7 +89,7 @@ class Player:
             observe(actions, observations, rewards, terminations, truncations, infos)
             for agent, paid in rewards.items():
                 if agent in returns:
-                    reward = checked_reward(agent, paid)
+                    reward = paid if type(paid) in (float, int) else checked_reward(agent, paid)
                     returns[agent] += reward
                     discounted += weight * reward
             weight *= self._discount
@@ -160,24 +162,28 @@ class PythonLoop:
         """Write episodes from `first` on into `ledger`, until one of them ends with the budget spent."""
         learner, has_clock, agents = self._learner, our_core(self._env) is not None, self._env.possible_agents
         offset = int(np.random.SeedSequence(seed or 0).generate_state(1)[0])
-        messages = getattr(learner, "messages", 0)
-        self.finished = invocations = steps = 0
-        while self.finished < budget.episodes and invocations < budget.invocations and steps < budget.steps:
+        row, rows = struct.Struct(f"{ledger.shape[1]}d"), ledger.data  # quicker than NumPy
+        (episodes, invocations, steps), play = budget, self._player.play  # These count down.
+        messages, next_tick, self.finished = getattr(learner, "messages", 0), steps, 0
+        for episode in range(episodes):
             start: dict[str, Any] = {}
-            if has_clock and not self.finished:
+            if has_clock and not episode:
                 start = {"seed": seed, "options": {"episode": first}}
             elif not has_clock and seed is not None:
                 # With a seed for each episode, a run can resume without the env's hidden state.
-                start = {"seed": (offset + first + self.finished) % SEEDS}
-            returns, left = (
-                dict.fromkeys(agents, 0.0),
-                (budget.invocations - invocations, budget.steps - steps),
-            )
-            discounted, length, spent = self._player.play(start, returns, left)
+                start = {"seed": (offset + first + episode) % SEEDS}
+            returns = dict.fromkeys(agents, 0.0)
+            discounted, length, spent = play(start, returns, (invocations, steps))
             before, messages = messages, getattr(learner, "messages", 0)
-            ledger[self.finished] = discounted, length, spent, messages - before, *returns.values()
-            self.finished, invocations, steps = self.finished + 1, invocations + spent, steps + length
-            tick(self.finished, invocations, steps)
+            row.pack_into(
+                rows, episode * row.size, discounted, length, spent, messages - before, *returns.values()
+            )
+            self.finished, invocations, steps = episode + 1, invocations - spent, steps - length
+            if invocations <= 0 or steps <= 0:
+                break
+            if steps <= next_tick:
+                tick(self.finished, budget.invocations - invocations, budget.steps - steps)
+                next_tick = steps - _STEPS_PER_TICK
 
     def _observe_plain(self, actions: Any, observations: Any, rewards: Mapping[Any, Any], *rest: Any) -> None:
         unchanged = self._env.unwrapped.batch.world.frame.reward[0].tolist()

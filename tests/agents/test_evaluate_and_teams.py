@@ -60,10 +60,10 @@ def test_a_policy_that_never_arrives_is_cut_off_and_says_so():
 
 
 def test_one_of_our_envs_is_played_on_a_copy_at_the_policys_moment(small):
-    env = small("dynamic", period=10, n_agents=1)
+    env = small("dynamic", period=10, n_agents=1, noise=0.0)
     learner = agents.QLearning(env, seed=0)
     agents.train(learner, env, 95, seed=0)
-    for played in env, small("dynamic", period=10, n_agents=1):
+    for played in env, small("dynamic", period=10, n_agents=1, noise=0.0):
         mean = agents.evaluate(learner, played, 4).mean["agent_0"]
         assert mean == pytest.approx(wsc_envs.evaluate(learner.policy, env, episode=94).quality)
     assert env.episode == 94
