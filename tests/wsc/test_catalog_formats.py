@@ -128,6 +128,7 @@ REFUSED = {
     "must hold a list of records": '{"Ash": {"cost": 1}}',
     "appears twice": '[{"cost": 1, "cost": 2}]',
     "line 2 is not valid JSON": '[{"cost": 1},\n',
+    "line 1 is not valid JSON": '// exported\n[{"cost": 1}]',
     "nested too deeply": "[" * 100_000,
     "holds no services": "[]",
 }

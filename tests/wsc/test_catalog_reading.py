@@ -77,6 +77,7 @@ LAYOUTS = {
     "index": text([["", *HEADINGS], *([number, *row] for number, row in enumerate(ROWS))]),
     "extra columns": text([["ID", "WsRF", "Note", *HEADINGS], *([7, 70, "ok", *row] for row in ROWS)]),
     "arff": ARFF + text(ROWS).replace("Maps", "'Maps'"),
+    "arff, with commas in an address": ARFF + text(ROWS).replace("?wsdl", "~raw,r=1.2/a", 1),
     "zip": archive({"qws/qws.txt": text(ROWS), "qws/Readme.txt": "1,2", "__MACOSX/qws/._qws.txt": ""}),
     "xlsx": workbook([["Notes"]], [["Title"], [], HEADINGS, *ROWS]),
     "xlsx in zip": archive({"qws.xlsx": workbook(ROWS)}),

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wsc_envs.catalogs.cells import is_address
+
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|%.*|[^\s,{}%'"][^\s,{}%]*|[{}'"]""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _NUMERIC = ("numeric", "real", "integer")
@@ -61,6 +63,8 @@ def _row(tokens: list[str], columns: list[Column], place: str) -> list[str]:
     if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}":
         tokens = tokens[:-3]  # the instance's weight
     if tokens[0] != "{":
+        if 0 < len(columns) < len(tokens) and is_address(tokens[len(columns) - 1]):
+            tokens = tokens[: len(columns)]  # copies of QWS leave the commas of a closing address unquoted
         if len(tokens) != len(columns):
             raise ValueError(
                 f"{place}: {len(tokens)} values, but {len(columns)} attributes. Write ? for a missing value, "

@@ -16,6 +16,7 @@ _GAPS = frozenset(["", *"? - -- \u2013 \u2014 n/a #n/a n.a. na <na> nan null non
 DROP_HINT = (
     "To leave out the rows with gaps, pass drop_incomplete=True to load_catalog, or --drop-incomplete."
 )
+_ADDRESS = re.compile(r"[a-z]+://|www\.", re.IGNORECASE)
 _SPACING = re.compile(r"[ '\xa0\u202f]")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a thousand and more, or one and a bit
 _OTHER_MARK = {".": ",", ",": "."}
@@ -29,6 +30,10 @@ Place = Callable[[int], str]  # a row's file and line, for messages
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
+
+
+def is_address(cell: str) -> bool:
+    return _ADDRESS.match(cell) is not None
 
 
 def is_gap(cell: str) -> bool:

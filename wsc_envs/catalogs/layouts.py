@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wsc_envs.catalogs.cells import is_gap, is_number
+from wsc_envs.catalogs.cells import is_address, is_gap, is_number
 from wsc_envs.catalogs.headings import QWS_UNITS
 from wsc_envs.catalogs.tables import SAMPLE_ROWS, Row, Table
 
@@ -14,12 +14,7 @@ QWS_LAYOUTS = (
     (*QWS_UNITS, "service_name", "wsdl_address"),  # version 2.0
     (*QWS_UNITS, "wsrf", "class", "service_name", "wsdl_address"),  # version 1.0
 )
-_ADDRESS = re.compile(r"[a-z]+://|www\.", re.IGNORECASE)
 _COMMENT = re.compile(r"#(?:[#\s]|[-+\d.,]+$)")
-
-
-def is_address(cell: str) -> bool:
-    return _ADDRESS.match(cell) is not None
 
 
 def _count_numbers(row: Row) -> int:

@@ -8,9 +8,9 @@ from typing import Any
 from servicezoo_core.checks import choice
 from servicezoo_core.io.files import blaming
 from wsc_envs.catalogs.catalog import Catalog
-from wsc_envs.catalogs.cells import DROP_HINT, Place, is_gap, is_number, parse_columns
+from wsc_envs.catalogs.cells import DROP_HINT, Place, is_address, is_gap, is_number, parse_columns
 from wsc_envs.catalogs.headings import KNOWN_KINDS, QWS_UNITS, attribute_name, same_currency, split_heading
-from wsc_envs.catalogs.layouts import header_and_data, is_address, qws_layout, unlike_qws
+from wsc_envs.catalogs.layouts import header_and_data, qws_layout, unlike_qws
 from wsc_envs.catalogs.measurements import Measurements
 from wsc_envs.catalogs.tables import SAMPLE_ROWS, Row, Table, frame_table, read_table, records_table
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from servicezoo_core.io.files import blaming
 
-_START = re.compile(r'\s*(?:\[\s*[{\[\]]|\{\s*["}])')
+# Comments and code fences are let in here, so that the error is about JSON and not about CSV.
+_START = re.compile(r'\s*+(?:(?://|/\*|```).*+\s*+)*+(?:\[\s*[{\[\]]|\{\s*["}])')
 _SPACE = re.compile(r"\s*")
 _GROUPS = ("qos", "attributes", "metrics")  # objects whose keys are columns under their own names
 _SHAPE = 'a list of records, such as [{"name": "Ash", "response_time": 120}, ...]'

@@ -151,7 +151,7 @@ def _only_table(members: list[str], origin: str) -> str:
 
 
 def _split(lines: Iterable[str], origin: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader, line = csv.reader(lines, skipinitialspace=True, strict=True, delimiter=separator), 1
+    reader, line = csv.reader((f"{text}\n" for text in lines), skipinitialspace=True, strict=True, delimiter=separator), 1
     try:
         for cells in reader:
             yield line, cells

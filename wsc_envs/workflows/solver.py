@@ -152,10 +152,8 @@ def solved_once(problem: WorkflowProblem) -> WorkflowSolution:
     """`solve`, remembered for equal problems: each env that is made with a pool builds its own copy."""
     if problem.digest not in _SOLVED:
         found = solve(problem)
-        _SOLVED[problem.digest] = (
-            dataclasses.replace(found, composition=None),
-            found.composition and found.binding,
-        )
+        binding = found.binding if found.composition else None
+        _SOLVED[problem.digest] = dataclasses.replace(found, composition=None), binding
     solution, binding = _SOLVED[problem.digest]
     return dataclasses.replace(solution, composition=problem.assess(binding)) if binding else solution
 
