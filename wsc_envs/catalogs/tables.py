@@ -151,7 +151,8 @@ def _only_table(members: list[str], origin: str) -> str:
 
 
 def _split(lines: Iterable[str], origin: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader, line = csv.reader((f"{text}\n" for text in lines), skipinitialspace=True, strict=True, delimiter=separator), 1
+    ended, line = (f"{text}\n" for text in lines), 1  # so that a quoted cell keeps its line breaks
+    reader = csv.reader(ended, skipinitialspace=True, strict=True, delimiter=separator)
     try:
         for cells in reader:
             yield line, cells

@@ -106,13 +106,10 @@ def make_game(problem: Any = None, **settings: Any) -> WorkflowGame:
     known_keywords(settings, _GAME_SETTINGS + _PROBLEM_SETTINGS)
     game_settings = {key: settings.pop(key) for key in _GAME_SETTINGS if key in settings}
     settings = {key: value for key, value in settings.items() if value is not None}
+    seed = settings.pop("problem_seed", 0)  # a sweep passes it even beside a whole problem
     if problem is not None and settings:
         raise ValueError(f"{', '.join(settings)} cannot be set when a whole problem is given")
-    seed, split, size = (
-        settings.pop("problem_seed", 0),
-        settings.pop("pool", None),
-        settings.pop("pool_size", None),
-    )
+    split, size = settings.pop("pool", None), settings.pop("pool_size", None)
     if split is not None:
         problem = _pool(split, size, seed, settings)
     elif size is not None:

@@ -20,6 +20,7 @@ from wsc_envs.workflows.problem import WorkflowProblem, quality
 from wsc_envs.workflows.rules import UNBOUND
 from wsc_envs.workflows.sla import Check
 from wsc_envs.workflows.solver import DEFAULT_TIME_LIMIT, WorkflowSolution, solve, solved_once
+from wsc_envs.workflows.solvers.front import pareto_front
 from wsc_envs.workflows.solvers.heuristics import GENERATIONS, POPULATION, genetic, greedy
 
 WORST_QUALITY = -1.0
@@ -275,6 +276,7 @@ class WorkflowFamily(Family):
         return _require_feasible(solved_once(game.problems[index]))
 
     evaluate = staticmethod(evaluate)  # type: ignore[assignment]
+    front = staticmethod(pareto_front)
 
     def qualities(self, policy: Policy, env: Any, episodes: Episodes) -> np.ndarray:
         return _played(policy, env, episodes)[1]
