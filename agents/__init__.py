@@ -50,6 +50,7 @@ LEARNERS: dict[str, type[TabularLearner]] = {
     learner.name: learner
     for learner in (MultiSarsa, MultiQ, Sarsa, QLearning, JointQLearning, PrioritizedSweeping, RandomAgent)
 }
+"""The tabular learners' classes, by the names that sweeps and the command line use."""
 
 
 def load(
@@ -59,7 +60,8 @@ def load(
 
     Args:
         path: What `learner.save` wrote.
-        env: The env that it was trained on, or a new copy of it.
+        env: The env that it was trained on, or a new copy of it. One of ours that was never reset takes up
+            the run's clock.
         encoder: The learner's encoder, if it had one. Functions are not saved.
         transfer: Whether to allow another problem with the same agents and spaces.
 

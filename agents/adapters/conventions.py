@@ -19,10 +19,10 @@ _LIMITS = ("_max_episode_steps", "max_episode_steps", "max_steps", "max_cycles")
 
 def layers(env: Any) -> list[Any]:
     """An env and all that it wraps, from the outside in."""
-    found = []
+    found, core = [], getattr(env, "unwrapped", env)
     while env is not None and hasattr(env, "reset"):
         found.append(env)
-        attributes = getattr(env, "__dict__", {})
+        attributes = {} if env is core else getattr(env, "__dict__", {})
         env = attributes.get("env", attributes.get("aec_env"))
     return found
 

@@ -39,13 +39,18 @@ def _probe(game: Game) -> list[float]:
     batch, space, sums = Batch(game, _PROBED_ENVS), game.action_space, []
     frame, places = batch.world.frame, np.arange(batch.actions.size).reshape(batch.actions.shape)
     low, high = (0, space.n) if batch.discrete else (space.low, space.high)  # type: ignore[attr-defined]
+    watch, Batch.watch = Batch.watch, None  # These steps are no training, so a sweep must not count them.
+    try:
+        step_batch = batch.step
+    finally:
+        Batch.watch = watch
     for episode in _PROBED_EPISODES:
         batch.reset(0, {"episode": episode})
         rewards = observations = 0.0
         for step in range(_PROBED_STEPS):
             fractions = (places + 1) * (step + 1) * _GOLDEN % 1
             batch.actions[...] = low + fractions * (high - low)
-            batch.step()
+            step_batch()
             weights = 1 + fractions.reshape(*frame.reward.shape, -1)[..., 0]
             rewards += float((weights * frame.reward).sum())
             observations += float((weights * frame.observation.sum(axis=2)).sum())

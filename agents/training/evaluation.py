@@ -1,9 +1,10 @@
 """`evaluate`: what each agent earns under a policy, on any env."""
 
+import contextlib
 import dataclasses
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from servicezoo_core.scores import standard_error
 from servicezoo_core.streams import checked_seed
 
 _EVALUATION_STREAM = 1  # so that a seed gives other episodes than it gives in training
+_GENERATORS = ("_np_random", "_np_random_seed", "np_random")  # where Gymnasium and PettingZoo keep theirs
 _SHOWN_AGENTS = 8
 
 
@@ -88,16 +90,29 @@ class Returns:
         return html_table(self._title(), ["agent", "mean return", "95% from", "to"], rows)
 
 
-def _stage(policy: Any, env: Any, episode: int | None) -> tuple[Any, dict[str, Any]]:
+@contextlib.contextmanager
+def _staged(policy: Any, env: Any, episode: int | None, seeded: bool) -> Iterator[tuple[Any, dict[str, Any]]]:
     """The env to play on, and what its `reset` takes beside a seed."""
     core = our_core(env)
     if core is None:
         if episode is not None:
             raise ValueError("only a ServiceZoo env has an episode clock; leave out episode=")
-        return env, {}
-    family = family_of(core)
+        # Unseeded training would otherwise meet the same random numbers after every evaluation.
+        attributes = vars(layers(env)[-1])
+        generators = {name: attributes[name] for name in _GENERATORS if seeded and name in attributes}
+        try:
+            yield env, {}
+        finally:
+            attributes.update(generators)
+        return
+    family, twin = family_of(core), scoring_copy(env)
     moment = family.moment(policy, env, episode) if family else core.episode if episode is None else episode
-    return scoring_copy(env), {"options": {"episode": moment}}
+    # A policy that reads the state or the masks of the env that it was given sees those of the copy.
+    token = env_in_play.set(lambda asked: twin.unwrapped if asked is core else asked)
+    try:
+        yield twin, {"options": {"episode": moment}}
+    finally:
+        env_in_play.reset(token)
 
 
 def _renderer(env: Any) -> Callable[[], Any]:
@@ -107,6 +122,35 @@ def _renderer(env: Any) -> Callable[[], Any]:
         raise ValueError('to record frames, make the env with render_mode="rgb_array"')
     # The adapters in front of a Gymnasium env draw nothing themselves.
     return next((layer for layer in layers(env) if hasattr(layer, "spec")), env).render
+
+
+def _play(
+    policy: Any, env: Any, starts: Iterable[dict[str, Any]], count: int, max_steps: int | None, recorded: int
+) -> Returns:
+    reset, central, render = resetter(policy), takes_state(policy), _renderer(env) if recorded else None
+    films: list[list[Any]] = [[] for _ in range(min(recorded, count))]
+
+    def record() -> None:
+        if render and row < recorded:
+            films[row].append(render())
+
+    def act(observations: dict[Any, Any], infos: dict[Any, Any]) -> dict[Any, Any]:
+        record()
+        chosen = policy(observations, infos, state=env.state()) if central else policy(observations, infos)
+        actions = checked_actions(chosen, observations)
+        if missing := [agent for agent in observations if agent not in actions]:
+            raise ValueError(f"the policy gave no action for {missing[0]!r}")
+        return actions
+
+    player = Player(env, act, lambda *outcome: None, 1.0, max_steps)
+    table, lengths = np.zeros((len(env.possible_agents), count)), np.zeros(count, np.int64)
+    for row, start in enumerate(starts):
+        returns = dict.fromkeys(env.possible_agents, 0.0)
+        reset()
+        lengths[row] = player.play(start, returns, (UNLIMITED, UNLIMITED))[1]
+        table[:, row] = list(returns.values())
+        record()
+    return Returns(dict(zip(env.possible_agents, table, strict=True)), lengths, player.cut_off, films)
 
 
 def evaluate(
@@ -149,44 +193,16 @@ def evaluate(
     decide: Any = policy if callable(policy) else getattr(policy, "policy", None)
     if isinstance(policy, type) or not callable(decide):
         raise ValueError(f"a policy is a callable, such as learner.policy; got {policy!r:.60}")
-    original, count, recorded = playable(env), whole("episodes", episodes, 1), whole("frames", frames)
-    fits_memory(f"{count:,} episodes", 8 * count * (len(original.possible_agents) + 2), "Play fewer.")
-    env, options = _stage(decide, original, episode)
-    reset, central, render = resetter(decide), takes_state(decide), _renderer(env) if recorded else None
-    films: list[list[Any]] = []
-
-    def act(observations: dict[Any, Any], infos: dict[Any, Any]) -> dict[Any, Any]:
-        if render and row < recorded:
-            films[row].append(render())
-        chosen = decide(observations, infos, state=env.state()) if central else decide(observations, infos)
-        actions = checked_actions(chosen, observations)
-        if missing := [agent for agent in observations if agent not in actions]:
-            raise ValueError(f"the policy gave no action for {missing[0]!r}")
-        return actions
-
-    player = Player(env, act, lambda *outcome: None, 1.0, max_steps)
-    seeds = (
-        np.random.default_rng([checked_seed(seed), _EVALUATION_STREAM]).integers(SEEDS, size=count).tolist()
-    )
-    table, lengths = np.zeros((len(env.possible_agents), count)), np.zeros(count, np.int64)
-    # A policy that reads the state or the masks of the env that it was given sees those of the copy.
-    token = env_in_play.set(lambda asked: our_core(env) if asked is our_core(original) else asked)
-    try:
-        for row in range(count):
-            films += [[]] * (row < recorded)
-            returns = dict.fromkeys(env.possible_agents, 0.0)
-            reset()
-            start = {"seed": seeds[row], **options} if seed is not None or options else {}
-            lengths[row] = player.play(start, returns, (UNLIMITED, UNLIMITED))[1]
-            table[:, row] = list(returns.values())
-            if render and row < recorded:
-                films[row].append(render())
-    finally:
-        env_in_play.reset(token)
-    if player.cut_off and max_steps is None:
+    env, count, recorded = playable(env), whole("episodes", episodes, 1), whole("frames", frames)
+    fits_memory(f"{count:,} episodes", 8 * count * (len(env.possible_agents) + 2), "Play fewer.")
+    seeds = np.random.default_rng([checked_seed(seed), _EVALUATION_STREAM]).integers(SEEDS, size=count)
+    with _staged(decide, env, episode, seed is not None) as (stage, options):
+        starts = ({"seed": one, **options} if seed is not None or options else {} for one in seeds.tolist())
+        result = _play(decide, stage, starts, count, max_steps, recorded)
+    if result.cut_off and max_steps is None:
         warnings.warn(
-            f"{player.cut_off} of {count} episodes had not ended after {player.longest:,} steps, and were "
-            "cut off. Pass max_steps to choose the horizon.",
+            f"{result.cut_off} of {count} episodes had not ended after {result.steps.max():,} steps, and "
+            "were cut off. Pass max_steps to choose the horizon.",
             stacklevel=2,
         )
-    return Returns(dict(zip(env.possible_agents, table, strict=True)), lengths, player.cut_off, films)
+    return result

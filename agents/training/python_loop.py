@@ -43,12 +43,12 @@ class Player:
         self.cut_off = 0
         if max_steps is None:
             declared = declared_limit(env) * (len(env.possible_agents) if turns else 1)
-            self.longest, self._overrun = max(declared, LONGEST_EPISODE), max(declared, LONGEST_OVERRUN)
+            self._longest, self._overrun = max(declared, LONGEST_EPISODE), max(declared, LONGEST_OVERRUN)
         else:
-            self.longest = self._overrun = whole("max_steps", max_steps, 1)
+            self._longest = self._overrun = whole("max_steps", max_steps, 1)
 
     def _is_too_long(self, steps: int, invocations: int, left: Left) -> bool:
-        too_long = steps >= self.longest or invocations >= left[0] or steps >= left[1]
+        too_long = steps >= self._longest or invocations >= left[0] or steps >= left[1]
         self.cut_off += too_long
         return too_long
 

@@ -53,6 +53,14 @@ def test_the_interval_is_students_and_a_seed_repeats_even_where_the_env_cannot_b
     )
 
 
+def test_evaluating_leaves_unseeded_training_its_own_random_numbers(quiz):
+    runs, env = [], quiz(spaces.Discrete(2), [0, 1])
+    for options in {}, {"evaluate": lambda policy: agents.evaluate(policy, env, 2), "eval_every": 10}:
+        env.reset(seed=0)
+        runs.append(agents.train(agents.Team({"agent_0": rock}), env, 40, **options).returns.tolist())
+    assert runs[0] == runs[1]
+
+
 def test_a_policy_that_never_arrives_is_cut_off_and_says_so():
     with pytest.warns(UserWarning, match="Pass max_steps"):
         result = agents.evaluate(rock, gymnasium.make("CliffWalking-v1"), 1)
