@@ -1,6 +1,6 @@
-"""The measurements in docs/envs/network.md, and its pictures: python examples/network_studies.py [OUT_DIR]"""
+"""The measurements in docs/envs/network.md, and its pictures: python examples/network_studies.py"""
 
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ def make(**settings):
     return pettingzoo.make("parallel", "wsc/network-v0", **settings)
 
 
-def rules_table(pool_size=64):
+def rules_table(pool_size):
     """Each rule's normalized score on the test pool, on which none was tuned."""
     games = {
         "24 tasks, 1 round": {"rounds": 1},
@@ -36,7 +36,7 @@ def rules_table(pool_size=64):
         print(f"| `{name}` |", " | ".join(f"{rules[name].normalized:.2f}" for rules in columns), "|")
 
 
-def fictitious_play(n_seeds=40, episodes=5000):
+def fictitious_play(n_seeds, episodes):
     """Multi-Sarsa's joint form with and without beliefs. Each seed is a problem, which both get."""
     explorations = {"the paper's": {}, "ten times cooler": {"temperature": 1.0}}
     print("\n| Exploration | With | Without | Difference |")
@@ -67,7 +67,11 @@ def pictures(out):
     wsc_envs.solve(env.game.problem).composition.plot("The optimum").savefig(out / "network.png", dpi=80)
 
 
-rules_table()
-fictitious_play()
-if len(sys.argv) > 1:
-    pictures(Path(sys.argv[1]))
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--quick", action="store_true", help="a few problems only, to see that it runs")
+parser.add_argument("--out", type=Path, help="a folder for the pictures")
+options = parser.parse_args()
+rules_table(2 if options.quick else 64)
+fictitious_play(*((3, 100) if options.quick else (40, 5000)))
+if options.out:
+    pictures(options.out)

@@ -117,10 +117,12 @@ class NetworkFamily(Family):
         return min(game.rounds, game.max_cycles)
 
     def composing(self, game: NetworkGame) -> Composing:
+        """Each agent is a bandit on its own reward, which rises exactly when the team's value does."""
         episodes = math.ceil(min(160_000, 32_000_000 / len(game.agents)) / self.episode_steps(game))
         cooling = {"start": 1.0, "end": 0.01, "episodes": episodes}
         alpha = 0.1 if game.reward_signal == "individual" else 0.02  # the team's reward is far noisier
-        return Composing({"q-learning": {"gamma": 0.0, "alpha": alpha, "epsilon": cooling}}, episodes)
+        settings = {"gamma": 0.0, "alpha": alpha, "epsilon": cooling}
+        return Composing({"q-learning": settings}, episodes, env={"reward": "individual"})
 
 
 def _last_rounds(policy: Policy, env: Any, episodes: Episodes) -> tuple[np.ndarray, ...]:
