@@ -75,15 +75,9 @@ def draw_workflow(
         if symbol not in (UP, DOWN):
             shape = "o" if symbol == STOP else "D"
             axes.scatter(xs, ys, s=1.6 * font**2, marker=shape, c="white", edgecolors=_INK, linewidths=0.8)
-        hollow = {"facecolors": "white", "edgecolors": _INK} if symbol == "o" else {"c": _INK}
-        axes.scatter(
-            xs,
-            ys,
-            s=(0.3 if symbol in (UP, DOWN, STOP) else 0.6) * font**2,
-            marker=symbol,
-            linewidths=1,
-            **hollow,
-        )  # type: ignore[arg-type]
+        size = (0.3 if symbol in (UP, DOWN, STOP) else 0.6) * font**2
+        fill, edge = ("white", _INK) if symbol == "o" else (_INK, None)
+        axes.scatter(xs, ys, s=size, marker=symbol, c=fill, edgecolors=edge, linewidths=1)
     for point, text in layout.labels:
         write(point, _short(text), va="bottom")
     if captions:

@@ -8,11 +8,21 @@ import numpy as np
 import pytest
 
 from wsc_envs.catalogs import Catalog
-from wsc_envs.workflows import Parallel, Sequence, Workflow, WorkflowProblem, load_workflow, solve
+from wsc_envs.workflows import (
+    Chart,
+    Flow,
+    Gateway,
+    Parallel,
+    Sequence,
+    Terminate,
+    Workflow,
+    WorkflowProblem,
+    load_workflow,
+    solve,
+)
 from wsc_envs.workflows.aggregation import aggregate as aggregation
 from wsc_envs.workflows.aggregation.aggregate import aggregate
 from wsc_envs.workflows.aggregation.chance import success
-from wsc_envs.workflows.blocks import Chart, Flow, Gateway, Terminate
 from wsc_envs.workflows.blocks.layout import TASK_WIDTH, Layout
 from wsc_envs.workflows.schedule import positions
 

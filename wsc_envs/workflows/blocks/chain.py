@@ -98,9 +98,9 @@ class Chain(Block):
             if lap and after:
                 laps = algebra.repeated(*lap, self.laps.get(state, 0))
                 before = {source: (algebra.then(worth, laps), p) for source, (worth, p) in before.items()}
-            for source, (first, p) in before.items():
-                for target, (second, q) in after.items():
-                    link(source, target, algebra.then(first, second), p * (q / leaving))
+            for start, (first, p) in before.items():
+                for end, (second, q) in after.items():
+                    link(start, end, algebra.then(first, second), p * (q / leaving))
             sources, targets = ({key: p for key, (_, p) in side.items()} for side in (before, after))
             eliminated.append(_Eliminated(state, sources, targets, leaving))
         return eliminated, [option for options in links[_START].values() for option in options]

@@ -49,6 +49,8 @@ class Terminate(Block):
         Terminate('declined')
     """
 
+    name: str
+
     def __init__(self, name: str = "terminate") -> None:
         super().__init__()
         self.name = checked_name("an end", name)

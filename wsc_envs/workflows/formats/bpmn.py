@@ -162,11 +162,8 @@ class _Reader:
         every_arrow = [one for leaving in arrows.values() for one in leaving]
         entered = {*linked.values(), *(one.target for one in every_arrow)}.union(*on_boundary.values())
         first = [node for node in nodes if node not in entered]
-        if starts := [
-            node
-            for node in nodes
-            if kind_of(node) == "startEvent" or (flag(node, "instantiate") and node not in entered)
-        ]:
+        starts = [node for node in nodes if kind_of(node) == "startEvent"]
+        if starts := list(dict.fromkeys([*starts, *(node for node in first if flag(node, "instantiate"))])):
             wiring.start(starts, [self.probabilities.carrier(one, _flows(arrows[one])) for one in starts])
         else:
             wiring.start(first, None)
@@ -195,25 +192,14 @@ class _Reader:
             if elements.setdefault(key, child) is not child:
                 raise ValueError(f"two elements have the id {key!r:.80}")
         arrows: dict[Element, list[Arrow]] = {one: [] for one in elements.values() if kind_of(one) in _NODES}
-        for element in elements.values():
-            if element in arrows:
-                references = [child.text for child in element if kind_of(child) in ("incoming", "outgoing")]
-                for key in filter(
-                    None, (text and text.strip() for text in [*references, element.get("default")])
-                ):
-                    if key not in elements and key.rpartition(":")[2] not in elements:
-                        raise ValueError(
-                            f"{title(element)} refers to the flow {key!r:.80}, which does not exist"
-                        )
-                continue
+        for node in arrows:
+            _require_flows(node, elements)
+        for flow in (one for one in elements.values() if one not in arrows):
             for end in ("sourceRef", "targetRef"):
-                if elements.get(element.get(end, "")) not in arrows:
-                    raise ValueError(
-                        f"the {end} of {title(element)} is {element.get(end)!r:.80}, which does not exist"
-                    )
-            arrows[elements[element.attrib["sourceRef"]]].append(
-                Arrow(element, elements[element.attrib["targetRef"]])
-            )
+                if elements.get(key := flow.get(end, "")) not in arrows:
+                    raise ValueError(f"the {end} of {title(flow)} is {key!r:.80}, which does not exist")
+            source, target = (elements[flow.attrib[end]] for end in ("sourceRef", "targetRef"))
+            arrows[source].append(Arrow(flow, target))
         return arrows
 
     def _activity(self, node: Element, catchers: Catchers) -> Block:
@@ -273,6 +259,13 @@ class _Reader:
             raise _unsupported(f"a throw to the non-interrupting {title(catcher)} from {title(wiring.scope)}")
         wiring.lead(node, catcher)
         return None
+
+
+def _require_flows(node: Element, elements: dict[str, Element]) -> None:
+    references = [child.text or "" for child in node if kind_of(child) in ("incoming", "outgoing")]
+    for key in filter(None, map(str.strip, [*references, node.get("default", "")])):
+        if key not in elements and key.rpartition(":")[2] not in elements:
+            raise ValueError(f"{title(node)} refers to the flow {key!r:.80}, which does not exist")
 
 
 def _boundary_events(nodes: list[Element]) -> dict[Element, list[Element]]:

@@ -60,7 +60,7 @@ def read_wfformat(document: dict[str, Any]) -> Dag:
                 raise ValueError(f"the {key} of {task.id!r:.80} include {other!r:.80}, which is no task's id")
         return [places[other] for other in getattr(task, key)]
 
-    edges = set()
+    edges: set[tuple[int, int]] = set()
     for place, task in enumerate(tasks):
         edges.update((parent, place) for parent in relatives(task, "parents"))
         edges.update((place, child) for child in relatives(task, "children"))
