@@ -63,12 +63,12 @@ def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]
     horizon = settings.horizon or (32 if settings.memory == "gru" else 8)
     chosen = {
         "horizon": horizon,
-        "entropy": 0.1 if game.view == "index" else 0.01,
+        "entropy": 0.2 if game.view == "index" else 0.02,
         "identify": identify,
         "minibatch": minibatch,
         "num_envs": max(round(MINIBATCHES * minibatch / (horizon * n_agents)), LEAST_ENVS),
         "memory": "services" if has_outcomes else "none",
-        "own_reward": has_own_reward and game.prefers_own_reward,
+        "own_reward": has_own_reward and game.prefers_own_reward and not game.needs_agent_ids,
         "greedy": n_agents == 1,
     }
     open_ones = {name: value for name, value in chosen.items() if getattr(settings, name) is None}

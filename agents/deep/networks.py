@@ -13,6 +13,7 @@ from agents.deep.settings import Settings
 
 MAX_TABLE = 2**20  # logits; an index view with more gets embeddings and an MLP
 TABLE_GAIN = 10.0  # each entry of a table learns from few samples, so it takes longer steps
+GATE = 0.2  # on the context's way to the scorer's last layer, which learns best if it moves slowly
 MASKED = -1e9  # a logit whose probability is 0, and whose term of the entropy is not NaN
 
 
@@ -95,7 +96,9 @@ class CandidateScorer(nn.Module):
         self.first = StandardizedLinear(2 * n_features + 2, hidden)
         self.context = nn.Linear(context, hidden, bias=False)
         self.second = nn.Linear(hidden, hidden)
-        self.last = nn.Parameter(0.01 * torch.randn(hidden))
+        self.last = nn.Linear(context, hidden)  # gives the last layer's weights, so the context can gate it
+        for parameter in self.last.parameters():
+            parameter.data *= 0.01  # so that play starts out uniform
         # A least-squares fit of the immediate reward on the chosen candidate's features and a constant.
         self.register_buffer("products", torch.zeros(n_features + 1, n_features + 2))
         self.register_buffer("worth", torch.zeros(n_features))
@@ -104,7 +107,8 @@ class CandidateScorer(nn.Module):
         """Logits [..., candidate] from the rows of `standings`."""
         weight, bias = self.first.parts()
         hidden = (candidates @ weight.T).add_((self.context(context) + bias).unsqueeze(-2)).relu_()
-        return (self.second(hidden.flatten(0, -2)).relu_() @ self.last).view(candidates.shape[:-1])
+        hidden = self.second(hidden.flatten(0, -2)).relu_().view_as(hidden)
+        return (hidden * self.last(GATE * context).unsqueeze(-2)).sum(-1)
 
     def adapt(self, candidates: Tensor, actions: Tensor, rewards: Tensor, acting: Tensor) -> None:
         """Learn the scale of the features, and the weights by which `standings` ranks candidates."""

@@ -21,8 +21,8 @@ class Settings:
         gamma: The discount.
         gae_lambda: That of generalized advantage estimation.
         clip: How far a minibatch may move an action's probability, as a ratio.
-        entropy: The weight of the entropy bonus, beside advantages of variance 1. By default 0.1 in an
-            index view, and otherwise 0.01.
+        entropy: The weight of the entropy bonus, beside advantages of variance 1. By default 0.2 in an
+            index view, and otherwise 0.02.
         max_grad_norm: The limit on the actor's gradient.
         epochs: The passes over each rollout. The envs are so cheap that fresh steps beat a second pass.
         horizon: The steps of each env in a rollout, and so the reach of a GRU's gradient. By default 8, and
@@ -35,7 +35,7 @@ class Settings:
             turned out. That is the default where the candidates view reports on the last call.
         identify: Whether agents see their index. By default they do where they must act differently.
         own_reward: Whether to learn from `info["own_reward"]` in place of the env's reward. By default only
-            in the composition game, when it was made without `reward=`.
+            in the composition game, made without `reward=` and without congestion.
         greedy: Whether `policy` takes the most likely action. By default a lone agent does, and a team
             samples, since agents that see the same can split up only by chance.
         threads: Torch's, during `train`. More only slow networks this small.
