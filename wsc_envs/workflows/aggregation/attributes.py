@@ -72,7 +72,8 @@ def describe_attribute(services: Catalog, name: str, kind: str | None) -> Attrib
     values, unit = services[name], services.units[name]
     if kind is None and name not in KNOWN_KINDS:
         raise ValueError(
-            f"how does {name} aggregate? Pass kinds={{{name!r}: ...}} with one of: {', '.join(KINDS)}"
+            f"how does {name} aggregate? Pass kinds={{{name!r}: KIND}}, or --kind {name}=KIND, "
+            f"with one of: {', '.join(KINDS)}"
         )
     kind = choice("kind", kind or KNOWN_KINDS[name], KINDS)
     if kind in ("min", "mean"):
