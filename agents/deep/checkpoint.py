@@ -41,7 +41,7 @@ class _Header(Schema):
 
 def _tensors(learner: Any) -> dict[str, torch.Tensor]:
     """All that is stored, by name. They share their memory with the learner."""
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for role, network in (("actor", learner.actor), ("critic", learner.critic)):
         tensors |= network.state_dict(prefix=f"{role}.")
         for name, parameter in network.named_parameters(f"adam.{role}"):

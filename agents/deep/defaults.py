@@ -61,7 +61,7 @@ def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]
 
     minibatch = settings.minibatch or minibatch_size(game)
     horizon = settings.horizon or (32 if settings.memory == "gru" else 8)
-    chosen = {
+    chosen: dict[str, Any] = {
         "horizon": horizon,
         "entropy": 0.2 if game.view == "index" else 0.02,
         "identify": identify,

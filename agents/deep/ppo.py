@@ -151,7 +151,8 @@ class IPPO:
         player = NetworkPolicy(self.actor, dataclasses.replace(settings, greedy=False), self.rng)
         # Env i gets seed + i, so the seed is drawn: the runs of seeds 0 and 1 must share no env.
         seed = int(self.rng.integers(2**62))
-        play = _Play(*envs.reset(seed=seed, options={"episode": self.episode}), np.zeros(size))
+        observations, info = envs.reset(seed=seed, options={"episode": self.episode})
+        play = _Play(observations, info, np.zeros(size))
         shown = False if report is not None and progress is None else progress
         with defaults.torch_threads(settings.threads), progress_bar(total * size, shown) as show:
             for done in range(0, total, horizon):
@@ -218,9 +219,10 @@ class IPPO:
             self.actor.adapt(Inputs(*rollout[:3]), rollout.actions, rollout.rewards, rollout.acting)
             self.critic.adapt(rollout.context, rollout.state, targets)
         self.optimizer.param_groups[0]["lr"] = settings.learning_rate * annealing
+        bonus = (settings.entropy or 0.0) * annealing
 
         # A minibatch holds whole teams, [1, team, agent, ...]; with a GRU, [step, env, agent, ...].
-        data = [*rollout, gains, targets]
+        data: list[Any] = [*rollout, gains, targets]
         if rollout.memory is None:
             data = [None if field is None else field.flatten(0, 1)[None] for field in data]
         n_minibatches = min(max(round(gains.numel() / (settings.minibatch or 1)), 1), data[0].shape[1])
@@ -235,7 +237,7 @@ class IPPO:
                 choices, _ = self.actor(Inputs(*batch[:3]), first_memory, batch.ended)
                 ratio = (choices.log_prob(batch.actions) - batch.log_probs).exp()
                 clipped = torch.min(ratio * gain, ratio.clamp(1 - settings.clip, 1 + settings.clip) * gain)
-                objective = clipped + settings.entropy * annealing * choices.entropy()
+                objective = clipped + bonus * choices.entropy()
                 errors = (
                     self.critic(batch.context, batch.memory, batch.state) - target
                 ) / self.critic.returns.std

@@ -21,6 +21,10 @@ def _lost_its_normalizer(model: Any) -> bool:
     return any(part.dtype.kind == "f" for part in parts) and not getattr(model, "raw_observations", False)
 
 
+def _slots(array: Any) -> np.ndarray:
+    return array.reshape(-1, *array.shape[2:])
+
+
 def clock_of(model: Any) -> int | None:
     """The episode that the model's (first) env has reached; else the one that `train_ppo` saved with it."""
     envs = model.get_env()
@@ -66,8 +70,7 @@ class ModelPolicy(BatchPolicy):
                 f"{observed.observations.shape[2:]}. Give it the view and settings that the model was "
                 "trained on. A saved model does not hold its VecFrameStack: pass n_stack."
             )
-        slots = seen.reshape(-1, *seen.shape[2:])
-        return {"observation": slots, "action_mask": np.vstack(masks)} if keeps_mask else slots  # type: ignore[arg-type]
+        return {"observation": _slots(seen), "action_mask": _slots(masks)} if keeps_mask else _slots(seen)
 
     def _inputs(self, frame: Any) -> Any:
         """Stack and scale, in the order of the training env's wrappers."""
@@ -84,7 +87,7 @@ class ModelPolicy(BatchPolicy):
 
     def act(self, observed: Observed) -> np.ndarray:
         inputs, masks = self._inputs(self._frame(observed)), observed.masks
-        options = {"action_masks": np.vstack(masks)} if self._takes_masks and masks is not None else {}  # type: ignore[arg-type]
+        options = {"action_masks": _slots(masks)} if self._takes_masks and masks is not None else {}
         actions, self._recurrent_state = self.model.predict(
             inputs, self._recurrent_state, deterministic=self.deterministic, **options
         )
