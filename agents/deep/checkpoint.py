@@ -29,7 +29,7 @@ class _Header(Schema):
     format: str
     version: int
     learner: str
-    settings: dict[str, bool | int | float | str]
+    settings: dict[str, bool | int | float | str | None]
     seed: NonNegativeInt
     steps: NonNegativeInt
     episode: NonNegativeInt

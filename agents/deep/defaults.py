@@ -23,6 +23,7 @@ SCORED_ROWS = 2**15  # the candidates in a minibatch; more would fall out of the
 LOGITS_PER_ROW = 16  # a scored candidate costs about as much as this many logits of a table
 MINIBATCHES = 8  # in a rollout
 LEAST_ENVS = 4
+LEAST_STEPS = 400  # for each env; a small budget gets a small batch, so that it still has many updates
 
 
 def _game(env: Any) -> Game:
@@ -46,7 +47,7 @@ def minibatch_size(game: Game) -> int:
 
 
 def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]:
-    """The env's game, one agent's spaces, and the settings with a value for each that was left at None."""
+    """The env's game, one agent's spaces, and the settings with values for those left open, but `num_envs`."""
     known_keywords(given, [field.name for field in dataclasses.fields(Settings)])
     game, settings = _game(env), Settings(**given)
     n_agents = len(game.agents)
@@ -59,14 +60,11 @@ def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]
     if settings.own_reward and not has_own_reward:
         raise UnsupportedEnv(f'own_reward=True needs an env with info["{OWN_REWARD}"]')
 
-    minibatch = settings.minibatch or minibatch_size(game)
-    horizon = settings.horizon or (32 if settings.memory == "gru" else 8)
     chosen: dict[str, Any] = {
-        "horizon": horizon,
+        "horizon": 32 if settings.memory == "gru" else 8,
         "entropy": 0.2 if game.view == "index" else 0.02,
         "identify": identify,
-        "minibatch": minibatch,
-        "num_envs": max(round(MINIBATCHES * minibatch / (horizon * n_agents)), LEAST_ENVS),
+        "minibatch": minibatch_size(game),
         "memory": "services" if has_outcomes else "none",
         "own_reward": has_own_reward and game.prefers_own_reward and not game.needs_agent_ids,
         "greedy": n_agents == 1,
@@ -75,13 +73,19 @@ def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]
     return game, layout, dataclasses.replace(settings, **open_ones)
 
 
+def batch_size(game: Game, settings: Settings, budget: int = 2**62) -> int:
+    """The number of envs to train on."""
+    wanted = MINIBATCHES * (settings.minibatch or 1) / ((settings.horizon or 1) * len(game.agents))
+    return min(settings.num_envs or max(min(round(wanted), budget // LEAST_STEPS), LEAST_ENVS), budget)
+
+
 def batch_for(envs: Any, layout: Layout, settings: Settings, budget: int) -> TeamVectorEnv:
     """The batch to train on: a new one like one env, or the caller's own if it fits."""
     game, options = _game(envs), {"autoreset_mode": "SameStep", "identify": settings.identify}
     theirs = _layout(game, bool(settings.identify))
     if theirs.view != layout.view or (layout.view is None and theirs != layout):
         raise ValueError(f"this learner was made for {layout}, and the env has {theirs}")
-    size = getattr(envs, "num_envs", min(settings.num_envs or 1, budget))
+    size = getattr(envs, "num_envs", batch_size(game, settings, budget))
     if budget < size:
         raise ValueError(f"a budget of {budget:,} env steps is less than one step of {size:,} envs")
     width = np.prod(theirs.observations.shape) + getattr(game.action_space, "n", 1) / 4

@@ -102,7 +102,7 @@ class IPPO:
     def __init__(self, env: Any, seed: int | None = 0, *, device: str = "cpu", **settings: Any) -> None:
         self.seed, self.device = checked_seed(seed), torch.device(device)
         self.game, self.layout, self.settings = defaults.resolve(env, settings)
-        self.num_envs = int(self.settings.num_envs or 0)
+        self.num_envs = defaults.batch_size(self.game, self.settings)  # what a sweep's batch gets
         self.rng = np.random.default_rng(self.seed)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self.rng.integers(MAX_SEED)))
@@ -225,7 +225,7 @@ class IPPO:
         data: list[Any] = [*rollout, gains, targets]
         if rollout.memory is None:
             data = [None if field is None else field.flatten(0, 1)[None] for field in data]
-        n_minibatches = min(max(round(gains.numel() / (settings.minibatch or 1)), 1), data[0].shape[1])
+        n_minibatches = min(max(round(gains.numel() / (settings.minibatch or 1)), 4), data[0].shape[1])
         for _ in range(settings.epochs):
             order = self._tensor(self.rng.permutation(data[0].shape[1]), torch.int64)
             for rows in order.tensor_split(n_minibatches):

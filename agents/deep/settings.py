@@ -27,8 +27,10 @@ class Settings:
         epochs: The passes over each rollout. The envs are so cheap that fresh steps beat a second pass.
         horizon: The steps of each env in a rollout, and so the reach of a GRU's gradient. By default 8, and
             32 with a GRU.
-        num_envs: The size of the batch. By default, enough for a rollout of 8 minibatches, and at least 4.
+        num_envs: The size of the batch. By default, enough for a rollout of 8 minibatches; fewer if that
+            would leave an env under 400 steps of the budget, but at least 4.
         minibatch: The agent steps in a minibatch. By default 64 to 1,024: fewer where there are more actions.
+            A small rollout is still split in four.
         hidden: The width of the networks that run once for each agent.
         scorer_hidden: The width of the network that runs once for each candidate.
         memory: "none"; "gru"; or "services", which shows beside each candidate how the agent's calls to it
