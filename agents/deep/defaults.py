@@ -47,7 +47,7 @@ def minibatch_size(game: Game) -> int:
 
 
 def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]:
-    """The env's game, one agent's spaces, and the settings with values for those left open, but `num_envs`."""
+    """The env's game, one agent's spaces, and the settings with all but `num_envs` filled in."""
     known_keywords(given, [field.name for field in dataclasses.fields(Settings)])
     game, settings = _game(env), Settings(**given)
     n_agents = len(game.agents)
