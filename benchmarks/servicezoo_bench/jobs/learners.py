@@ -31,6 +31,7 @@ ABOUT = {
     TEAM: "A different learner or a checkpoint for each agent",
     MARKET_EXPERIMENT: "The market paper's whole experiment as one run",
 }
+_OURS = (*agents.LEARNERS, *DEEP_LEARNERS, TEAM)
 _MEMBER_KEYS = ("use", "settings", "checkpoint")
 
 
@@ -102,7 +103,7 @@ class LearnerTrainer(Trainer):
 
     def _make(self) -> Any:
         # A user's learner speaks PettingZoo's dicts, so it sees a Gymnasium env in that form too.
-        is_ours = self.name in (*agents.LEARNERS, *DEEP_LEARNERS) or _is_batched(self._factory)
+        is_ours = self.name in _OURS or _is_batched(self._factory)
         return self._factory(self.env if is_ours else agents.playable(self.env), **self._keywords)
 
     def check(self) -> None:
@@ -110,7 +111,7 @@ class LearnerTrainer(Trainer):
         check_keywords(self.name, self._factory, self.settings.keys() & self._keywords.keys(), given)
         if self._is_function or _is_batched(self._factory):
             check_batched(self)
-        if self.name in (*agents.LEARNERS, *DEEP_LEARNERS, TEAM):
+        if self.name in _OURS:
             self._make()
             return
         try:
@@ -132,8 +133,8 @@ class LearnerTrainer(Trainer):
             train_on_batch(self, self.learner.train, self.learner)
         else:
             train_on_dicts(self, self.learner)
-        described = self.learner.describe() if hasattr(self.learner, "describe") else {}
-        self.described |= described if isinstance(described, dict) else {}
+        if self.name in _OURS or isinstance(self.learner, agents.TabularLearner):
+            self.described |= self.learner.describe()
 
 
 def trainer_kind(job: Job) -> Callable[[Job, Path], Trainer]:
