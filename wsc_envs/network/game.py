@@ -15,7 +15,7 @@ from wsc_envs.network.rules import AGENT_FEATURES, CHANGING_FEATURES, RULES, UNB
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-DEFAULT_ROUNDS = 8  # with twice as many, a rule of a few lines passes a normalized score of 0.9
+DEFAULT_ROUNDS = 8  # with twice as many, a rule of a few lines reaches a normalized score of 0.9
 MAX_ROUNDS = 100_000
 _LEAST_LIMIT = 1e4  # of a Box, so that problems of one size share their spaces
 

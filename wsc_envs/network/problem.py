@@ -169,7 +169,8 @@ class NetworkProblem(Immutable):
         """The expected value when every agent chooses uniformly."""
         shares = np.zeros((len(self.tasks), len(self.delays.sites)))
         np.add.at(shares, (np.arange(len(shares))[:, None], self.sites), self.offered / self.counts[:, None])
-        apart = (shares @ self.delays.table @ shares.T)[self.edges[:, 0], self.edges[:, 1]]
+        a, b = self.edges.T
+        apart = (shares @ self.delays.table)[a[:, None], self.sites[b]].mean(axis=1, where=self.offered[b])
         return float(self.values.mean(axis=1, where=self.offered).sum() - self.rates @ apart)
 
     def summary(self) -> dict[str, Any]:

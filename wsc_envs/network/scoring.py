@@ -29,6 +29,13 @@ class NetworkScore(Score):
         transfer_cost: The mean cost of the edges. Quality is `service_value` less this.
         unsettled: The share of agents that changed their choice in the last round.
         composition: The last binding of the first episode that was played.
+
+    Examples:
+        >>> import pettingzoo, wsc_envs
+        >>> env = pettingzoo.make("parallel", "wsc/network-v0")
+        >>> score = wsc_envs.evaluate(wsc_envs.solve(env.game.problem).policy, env)
+        >>> score.normalized, score.unsettled
+        (1.0, 0.0)
     """
 
     service_value: float
@@ -63,7 +70,14 @@ class NetworkScore(Score):
 
 
 class NetworkFamily(Family):
-    """Network-aware composition: quality is the value of the last binding, whatever the reward."""
+    """Network-aware composition: quality is the value of the last binding, whatever the reward.
+
+    Examples:
+        >>> import pettingzoo
+        >>> family, game = NetworkFamily(), pettingzoo.make("parallel", "wsc/network-v0").game
+        >>> 0 < family.evaluate(*family.baseline("take-turns", game)).normalized <= 1
+        True
+    """
 
     about = "One agent for each task, and a cost for data that moves between sites."
     game = NetworkGame

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -36,7 +37,7 @@ class Delays(NamedTuple):
 
 
 def site_key(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def site_names(sites: Any) -> tuple[str, ...]:
@@ -127,7 +128,7 @@ def _read(path: FilePath) -> tuple[list[str] | None, Any]:
         )
     links = _matrix_links(rows) or _listed_links(rows)
     if not links:
-        raise ValueError(f"{path} is not a table of delays: it should be {_LAYOUTS}")
+        raise ValueError(f"{path} is not a table of delays: {_misfit(rows)}. It should be {_LAYOUTS}.")
     delays = _numbers(table, [(row, cell) for _, _, row, cell in links]).tolist()
     with blaming(path):
         return _square([(a, b, delay) for (a, b, _, _), delay in zip(links, delays, strict=True)])
@@ -135,7 +136,7 @@ def _read(path: FilePath) -> tuple[list[str] | None, Any]:
 
 def _matrix_links(rows: list[Row]) -> list[tuple[str, str, Row, str]]:
     """The cells of a table whose header ends with the sites' names; either triangle may be empty."""
-    if len(rows) < 2:
+    if len(rows) < 2 or rows[0].cells[1].casefold() in ("to", "target", "destination"):
         return []
     body = rows[1:]
     columns = rows[0].cells[-len(body) :]
@@ -160,6 +161,20 @@ def _listed_links(rows: list[Row]) -> list[tuple[str, str, Row, str]]:
         return []
     has_header = not is_number(rows[0].cells[2]) and not is_gap(rows[0].cells[2])
     return [(row.cells[0], row.cells[1], row, row.cells[2]) for row in rows[has_header:]]
+
+
+def _misfit(rows: list[Row]) -> str:
+    if len(rows) < 2:
+        return "it has no rows of numbers"
+    columns = set(map(site_key, rows[0].cells))
+    if len(rows[0].cells) == 3 and (
+        odd := [row for row in rows if len(row.cells) != 3 or not all(row.cells)]
+    ):
+        return f"line {odd[0].line} does not have three entries"
+    for row in rows[1:]:
+        if site_key(row.cells[0]) not in columns:
+            return f"line {row.line} begins with {row.cells[0][:40]!r}, which heads no column"
+    return "its rows and columns differ in number"
 
 
 def _numbers(table: Table, cells: list[tuple[Row, str]]) -> np.ndarray:

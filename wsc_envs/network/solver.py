@@ -3,7 +3,7 @@
 import dataclasses
 import heapq
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ DEFAULT_SECONDS = 10.0
 MAX_TABLE = 2 * 10**7  # entries of one step of the elimination
 MAX_WORK = 10**9  # and of all its steps
 MAX_VARIABLES = 2 * 10**6  # of the MILP
+_MESSAGES = 100_000  # of message passing, in all
 _OBJECTIVE_RANGE = 1e6  # HiGHS's tolerances are absolute, so the objective is scaled to this
 
 
@@ -27,7 +28,13 @@ class NetworkSolution:
         composition: The best binding found.
         quality: Its value if `exact`, and otherwise an upper bound on the optimum.
         exact: Whether the binding is proven optimal.
-        method: "elimination", "milp", or "local search" where the problem is too large for both.
+        method: "elimination", "milp", or "message passing" where neither found a binding.
+
+    Examples:
+        >>> from wsc_envs.network import random_network_problem
+        >>> solution = solve(random_network_problem())
+        >>> solution.method, solution.quality == solution.composition.value
+        ('elimination', True)
     """
 
     composition: NetworkComposition
@@ -157,11 +164,10 @@ def _by_milp(reduced: _Reduced, seconds: float) -> NetworkSolution:
 
     from wsc_envs.workflows.solvers.highs import quiet_milp
 
-    best, counts = reduced.composition(_local_search(reduced)), np.array(list(map(len, reduced.options)))
+    counts = np.array(list(map(len, reduced.options)))
     values = [reduced.values(task) for task in range(len(counts))]
-    bound = sum(map(np.max, values)) - sum(reduced.costs(*edge).min() for edge in reduced.edges)
     if sum(counts[a] * counts[b] for a, b, _ in reduced.edges) > MAX_VARIABLES:
-        return NetworkSolution(best, float(bound), False, "local search")
+        return _approximate(reduced)
 
     first, n_options = np.cumsum(counts) - counts, int(counts.sum())
     blocks = [(np.arange(len(counts)).repeat(counts), np.arange(n_options), 1.0)]  # (rows, columns, entry)
@@ -186,21 +192,37 @@ def _by_milp(reduced: _Reduced, seconds: float) -> NetworkSolution:
     )
     if result.status > 1:
         raise RuntimeError(f"HiGHS failed: {result.message}")
-    if result.x is not None:
-        picks = [int(shares.argmax()) for shares in np.split(result.x[:n_options], first[1:])]
-        best = max(best, reduced.composition(picks), key=lambda found: found.value)
+    if result.x is None:
+        return _approximate(reduced)
+    best = reduced.composition([int(shares.argmax()) for shares in np.split(result.x[:n_options], first[1:])])
     if result.status == 0:
         return NetworkSolution(best, best.value, True, "milp")
-    if result.mip_dual_bound is not None:
-        bound = min(bound, -result.mip_dual_bound / scale)
+    other = _approximate(reduced)
+    best = max(best, other.composition, key=lambda found: found.value)
+    bound = min(other.quality, -result.mip_dual_bound / scale)
     return NetworkSolution(best, float(max(bound, best.value)), False, "milp")
 
 
-def _local_search(reduced: _Reduced, most_sweeps: int = 20) -> list[int]:
-    """From the best single site, one task at a time takes its best response."""
+def _approximate(reduced: _Reduced) -> NetworkSolution:
+    """A bound near the MILP's relaxation, by MPLP (Globerson and Jaakkola, 2007), and a good binding."""
+    beliefs = [reduced.values(task) for task in range(len(reduced.options))]
+    sent: list[Any] = [(0.0, 0.0)] * len(reduced.edges)
+    for _ in range(int(np.clip(_MESSAGES // (len(sent) + 1), 1, 100))):
+        for edge, (a, b, rate) in enumerate(reduced.edges):
+            rest = beliefs[a] - sent[edge][0], beliefs[b] - sent[edge][1]
+            joint = rest[0][:, None] + rest[1] - reduced.costs(a, b, rate)
+            beliefs[a], beliefs[b] = joint.max(axis=1) / 2, joint.max(axis=0) / 2
+            sent[edge] = beliefs[a] - rest[0], beliefs[b] - rest[1]
+    # What an edge has not passed on to its tasks is at most 0, so no binding is worth more than this.
+    bound = float(sum(map(np.max, beliefs)))
+    best = reduced.composition(_local_search(reduced, [int(own.argmax()) for own in beliefs]))
+    return NetworkSolution(best, max(bound, best.value), False, "message passing")
+
+
+def _local_search(reduced: _Reduced, picks: list[int], most_sweeps: int = 20) -> list[int]:
+    """One task at a time takes its best response."""
     problem, table = reduced.problem, reduced.problem.delays.table
     sites = [problem.sites[task, options] for task, options in enumerate(reduced.options)]
-    picks = [int(problem.site_ranks[own].argmin()) for own in sites]
     at = np.array([*map(np.take, sites, picks)])
     ends, rates = np.concatenate([problem.edges, problem.edges[:, ::-1]]), np.tile(problem.rates, 2)
     by_task = np.argsort(ends[:, 0], kind="stable")

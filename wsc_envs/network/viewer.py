@@ -73,5 +73,5 @@ def draw(scene: Scene, figure: "Figure") -> None:
         axes.plot([], [], color=colour, alpha=alpha, label=label)
     moved = scene.moved[shown]
     for which, colour, label in ((~moved, _LOCAL, "bound"), (moved, _MOVED, "just moved")):
-        axes.scatter(*bound[which].T, s=size, c=colour, linewidths=0, zorder=3, label=label)
+        axes.scatter(bound[which, 0], bound[which, 1], size, colour, linewidths=0, zorder=3, label=label)
     figure.legend(loc="outside lower center", ncols=5, frameon=False, fontsize=8, columnspacing=1.2)

@@ -47,7 +47,7 @@ def result(outcome: Outcome) -> dict[str, Any]:
     job, score = outcome.job, outcome.main.score
     played = outcome.rivals | ({} if outcome.optimum is None else {"solver": outcome.optimum})
     qualities = {name: rule.quality for name, rule in score.rules.items()} | _references(outcome, score)
-    summary = getattr(job.game.problems[0], "summary", dict)()
+    summary: dict[str, Any] = getattr(job.game.problems[0], "summary", dict)()
     found = _learnt(outcome.main) | {
         "optimum": score.optimum,
         "exact": score.exact,

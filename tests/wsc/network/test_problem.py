@@ -94,6 +94,7 @@ def test_a_generated_task_has_one_or_two_parents_among_the_six_before_it():
         "from,to,delay (ms)\neu,us,80\nasia,eu,200\nus,asia,150.5\nus,eu,80\n",
         "eu,us,80\neu,asia,200\nus,asia,150.5\n",
         ",0,1,2\n0,0,80,200\n1,80,0,150.5\n2,200,150.5,0\n",
+        "from,to,ms\n0,1,80\n0,2,200\n1,2,150.5\n",
         "0,80,200\n80,0,150.5\n200,150.5,0\n",
     ],
 )
@@ -120,6 +121,7 @@ def test_delays_by_name_do_not_depend_on_their_order():
         (DELAYS.replace("us,80", "us,slow"), "line 3: the delay 'slow'"),
         ("eu,us,80\nus,asia,150\n", "no delay between 'eu' and 'asia'"),
         ("eu,us,80\neu,us,90\n", "given twice"),
+        (DELAYS.replace("\nus,", "\nusa,"), "line 3 begins with 'usa', which heads no column"),
         ("", "not a table of delays"),
     ],
 )

@@ -16,6 +16,9 @@ def test_the_optimum_equals_brute_force(seed, method, small_problem, by_hand, mo
     found = network.solve(problem)
     assert (found.method, found.exact) == (method, True)
     assert (found.quality, by_hand(problem, found.composition.binding)[0]) == pytest.approx((best, best))
+    monkeypatch.setattr(solver, "MAX_VARIABLES", -1)
+    monkeypatch.setattr(solver, "_MESSAGES", 10)
+    assert network.solve(problem).quality >= best - 1e-9
 
 
 def test_both_methods_agree_on_100_tasks_and_1000_are_exact(monkeypatch):
@@ -26,16 +29,18 @@ def test_both_methods_agree_on_100_tasks_and_1000_are_exact(monkeypatch):
     assert network.solve(problem, time_limit=600).quality == pytest.approx(eliminated.quality, abs=1e-7)
 
 
-@pytest.mark.parametrize(("variables", "method"), [(solver.MAX_VARIABLES, "milp"), (0, "local search")])
-def test_an_unfinished_search_gives_a_labelled_bound(variables, method, monkeypatch):
+@pytest.mark.parametrize("variables", [solver.MAX_VARIABLES, 0])
+def test_an_unfinished_search_gives_a_labelled_bound(variables, monkeypatch):
     problem = network.random_network_problem(60)
     optimum = network.solve(problem).quality
     monkeypatch.setattr(solver, "MAX_TABLE", 0)
     monkeypatch.setattr(solver, "MAX_VARIABLES", variables)
     found = network.solve(problem, time_limit=0)
-    assert (found.exact, found.method) == (False, method)
+    assert (found.exact, found.method) == (False, "message passing")
     assert "not proven" in str(found)
-    assert problem.value(problem.values.argmax(axis=1)) < found.composition.value <= optimum < found.quality
+    span = optimum - problem.random_value()
+    assert optimum - 0.15 * span < found.composition.value <= optimum + 1e-9
+    assert optimum - 1e-9 <= found.quality < optimum + 0.05 * span
 
 
 def test_a_wide_fork_is_eliminated_and_a_dense_graph_goes_to_the_milp():
