@@ -32,7 +32,8 @@ class QLearning(TabularLearner):
 
     It takes the arguments of `TabularLearner`, and these settings, which `QLearning.Settings` explains:
     `alpha`, `gamma`, `initial_value`, `exploration`, `epsilon`, `temperature`, `cooling`,
-    `min_temperature`, `share_table` and `own_reward`. On someone else's env, start from `preset="general"`.
+    `min_temperature`, `share_table`, `own_reward` and `ties`. On someone else's env, start from
+    `preset="general"`.
 
     Examples:
         >>> import gymnasium, agents

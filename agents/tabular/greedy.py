@@ -24,7 +24,7 @@ class AgentState(NamedTuple):
     row: int  # -1 in a state that training never met
     legal: np.ndarray  # [action] bool
     waiting: bool
-    tiebreak: int  # the same each time, but favouring no action
+    tiebreak: int  # a hash, which favours no action
 
 
 @compiled
@@ -68,6 +68,10 @@ class GreedyPolicy:
     def episode(self) -> int | None:
         """The last episode of a ServiceZoo env's clock that the learner trained on, if any."""
         return self.learner.episode
+
+    def reset(self) -> None:
+        """Start the sequence of varying ties again, so that a score can be repeated."""
+        self.learner.tie_stream = None
 
     def __call__(self, observations: Any, infos: Any = None) -> Any:
         """The actions by agent. For a lone agent, a bare observation and info give a bare action."""

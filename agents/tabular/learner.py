@@ -106,6 +106,9 @@ class TabularLearner(Tables):
     def greedy_actions(self, observations: Dicts, infos: Dicts) -> dict[Any, Any]:
         """What `policy` returns for dicts by agent."""
         team = self._agent_states(observations, infos)
+        if getattr(self.config, "ties", None) == "varying":
+            stream = self.tie_stream = self.tie_stream or np.random.default_rng([self.seed, 2])
+            team = [one._replace(tiebreak=one.tiebreak + int(stream.random() * 2**30)) for one in team]
         chosen = zip((self.encoding.members[one.seat] for one in team), self._greedy(team), strict=True)
         return {member.agent: member.actions.action(column) for member, column in chosen}
 

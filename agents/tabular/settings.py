@@ -88,11 +88,14 @@ class TableSettings(Settings):
             `metadata["interchangeable_agents"]` is true.
         own_reward: Whether to learn from `info["own_reward"]` and bootstrap until `info["own_done"]`, where
             an env has them. None does so unless one of our envs was given a `reward=`.
+        ties: How the greedy policy breaks ties: the same way at each visit to a state (`"fixed"`), or anew
+            at each step (`"varying"`), so that it does not stand still where it has learnt nothing.
     """
 
     gamma: float = setting(0.9, fraction)
     share_table: bool | None = setting(None, _switch_or_none)
     own_reward: bool | None = setting(None, _switch_or_none)
+    ties: str = setting("fixed", one_of("fixed", "varying"))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -137,4 +140,5 @@ GENERAL = {
     "alpha": "1/visits^0.4",
     "exploration": "epsilon-greedy",
     "epsilon": "1/visits^0.25",
+    "ties": "varying",
 }

@@ -57,6 +57,7 @@ class Tables:
         self.memory.streams[:] = new_streams(self.seed)
         self.position: tuple[int, int] | None = None  # the env's seed and next episode, kept by `train`
         self.episode: int | None = None  # the last of a ServiceZoo env's clock that was trained on
+        self.tie_stream: np.random.Generator | None = None  # the policy's, if its ties vary
         self.lock = threading.RLock()  # Kernels run without the GIL.
         self._bridge: PythonBridge | None = None
         self._has_chosen = False

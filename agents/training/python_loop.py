@@ -76,16 +76,10 @@ class Player:
                     break
             else:  # Some envs never empty `agents`.
                 going = not shown.keys() >= set(env.agents)
-            if (
-                steps >= self._overrun
-                and going
-                and env.agents
-                and self._is_too_long(steps, invocations, left)
-            ):
-                truncations, going = (
-                    {agent: not terminations.get(agent) for agent in {**shown, **observations}},
-                    False,
-                )
+            overran = steps >= self._overrun and going and env.agents
+            if overran and self._is_too_long(steps, invocations, left):
+                truncations = {agent: not terminations.get(agent) for agent in {**shown, **observations}}
+                going = False
             observe(actions, observations, rewards, terminations, truncations, infos)
             for agent, paid in rewards.items():
                 if agent in returns:

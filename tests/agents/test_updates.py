@@ -155,6 +155,15 @@ def test_the_greedy_policy_is_steady_and_its_ties_favour_no_action(scripted):
     assert np.bincount(actions) / 2000 == pytest.approx([0.25] * 4, abs=0.04)
 
 
+def test_varying_ties_are_uniform_in_one_state_and_repeat_after_a_reset(scripted):
+    policy = agents.QLearning(scripted(n_actions=6), seed=0, ties="varying").policy
+    actions = [policy(0) for _ in range(3000)]
+    assert np.bincount(actions) / 3000 == pytest.approx([1 / 6] * 6, abs=0.03)
+    assert np.mean(np.diff(actions) == 0) == pytest.approx(1 / 6, abs=0.03)
+    policy.reset()
+    assert [policy(0) for _ in range(3000)] == actions
+
+
 def test_the_model_gives_the_expected_value_of_retrying(scripted, tell):
     learner = agents.PrioritizedSweeping(scripted(), seed=0, gamma=1.0, half_life=1e15)
     tell(learner, [0], [0], [-1.0], [1])

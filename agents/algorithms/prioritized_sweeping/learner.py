@@ -53,7 +53,7 @@ class PrioritizedSweeping(TabularLearner):
 
     It takes the arguments of `TabularLearner`, and these settings, which `PrioritizedSweeping.Settings`
     explains: `gamma`, `planning`, `optimism`, `curiosity`, `half_life`, `short_half_life`, `surprise`,
-    `share_table` and `own_reward`.
+    `share_table`, `own_reward` and `ties`.
 
     Examples:
         >>> import pettingzoo, agents, wsc_envs
@@ -66,7 +66,7 @@ class PrioritizedSweeping(TabularLearner):
 
     name = "prioritized-sweeping"
     Settings = SweepingSettings
-    presets: ClassVar[dict[str, dict[str, Any]]] = {"general": {"gamma": 0.99}}
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"general": {"gamma": 0.99, "ties": "varying"}}
     n_pools = 3
     _planned: tuple[Any, np.ndarray] | None = None
 
