@@ -61,6 +61,8 @@ class NetworkScore(Score):
         notes = list(self.composition.problem.notes)
         if self.stderr or len(self.game.problems) > 1:
             notes.append("The composition is that of one episode, and the numbers are means over all.")
+        if 2 * abs(self.optimum) < self.optimum - self.random:
+            notes.append("The optimum is near 0, which inflates the deviation. Compare normalized scores.")
         if not self.exact:
             notes.append("The solver did not finish, so the optimum is an upper bound.")
         return notes

@@ -41,6 +41,11 @@ def describe(scene: Scene) -> str:
     return "\n".join(map(printable, lines))
 
 
+def _short(name: str) -> str:
+    name = printable(name.removeprefix("task "))
+    return plot_text(name if len(name) <= 14 else f"{name[:8]}…{name[-5:]}")
+
+
 def draw(scene: Scene, figure: "Figure") -> None:
     """Neighbours that share a site form a level run, so a settled team is a few blue bars."""
     from matplotlib.collections import LineCollection
@@ -52,7 +57,7 @@ def draw(scene: Scene, figure: "Figure") -> None:
     axes.set_title(plot_text(printable(scene.caption())), fontsize=10, loc="left")
     for axis, names in ((axes.xaxis, problem.tasks), (axes.yaxis, problem.delays.sites)):
         if len(names) <= _MOST_LABELS:
-            labels = [plot_text(printable(name.removeprefix("task ")[-14:])) for name in names]
+            labels = list(map(_short, names))
             upright = axis is axes.xaxis and max(map(len, labels)) > 2
             axis.set_ticks(range(len(names)), labels, fontsize=7, rotation=90 * upright)
     axes.spines[["top", "right"]].set_visible(False)
