@@ -102,7 +102,7 @@ def test_no_two_seeds_share_an_envs_stream(run, seeding):
         return first_legal
 
     run(train, steps=100, seeds=3)
-    assert len(set(SEEN)) == len(SEEN) == 3 * 64
+    assert len(set(SEEN)) == len(SEEN) == 3 * 4
 
 
 def test_nor_do_those_of_sb3(sweep, monkeypatch):

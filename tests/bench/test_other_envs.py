@@ -99,9 +99,6 @@ def test_a_game_of_ones_own_is_listed_scored_and_swept(tmp_path):
         row = runs.loc["same-job", seed]
         assert (row["optimum"], row["quality"]) == pytest.approx((optimum, rule))
         assert row["random"] == pytest.approx(random, abs=0.03)
-        assert (
-            row["normalized"]
-            == row["best_rule"]
-            == pytest.approx((rule - random) / (optimum - random), abs=0.1)
-        )
+        assert row["normalized"] == pytest.approx((rule - random) / (optimum - random), abs=0.05)
+        assert row["best_rule"] == pytest.approx(row["normalized"])
         assert runs.loc[("q-learning", seed), "normalized"] > 0.6

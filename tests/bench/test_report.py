@@ -96,13 +96,11 @@ def test_a_run_that_never_converged_has_no_time_to_converge(sweep):
     assert compared.rows[0][-1] == "not comparable"
 
 
-def test_a_grid_that_changes_nothing_is_pointed_out(sweep, recwarn):
+def test_a_grid_that_changes_nothing_is_pointed_out(project, sweep, recwarn):
     sweep(learners=[{"use": "q-learning", "grid": {"epsilon": [0.1, 0.9]}}])
     assert not [one for one in recwarn if "exactly the same" in str(one.message)]
-    with pytest.warns(
-        UserWarning, match="'sarsa, cooling=0.9' and 'sarsa, cooling=0.5' on .* exactly the same"
-    ):
-        results = sweep(learners=[{"use": "sarsa", "grid": {"cooling": [0.9, 0.5]}}])
+    with pytest.warns(UserWarning, match="fails_on=8' and .*fails_on=9' on .* exactly the same"):
+        results = sweep(learners=[{"use": "my_agent:Agent", "grid": {"fails_on": [8, 9]}}])
     assert sections(results)[0].title == "Points of a grid that do not differ"
     envs = [{"id": "wsc/vacation-v0", "grid": {"reward": ["team", "individual"]}}]
     with pytest.warns(UserWarning, match="reward=team' and .*reward=individual' scored exactly the same"):

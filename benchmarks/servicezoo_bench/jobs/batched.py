@@ -14,6 +14,8 @@ from servicezoo_core.envs import is_plain
 from servicezoo_core.game import Policy
 
 NUM_ENVS = 64
+BATCH_SETTINGS = ("num_envs", "identify")  # the runner's; a learner gets those that it names
+_STEPS_EACH, _FEWEST_ENVS = 400, 4  # a small budget gets a small batch, so that episodes end
 
 
 def batch_seed(*seeds: int) -> int:
@@ -47,8 +49,12 @@ def train_on_batch(trainer: Trainer, train: Callable[..., Any], learner: Any = N
     """Call `train(envs, budget, report)`, and end it if it steps past its budget."""
     check_batched(trainer)
     budget, env = trainer.budget, trainer.env
-    size = min(trainer.settings.get("num_envs", getattr(learner, "num_envs", NUM_ENVS)), budget.limit)
-    envs = _RunEnvs(env.game, size, autoreset_mode="SAME_STEP", max_cycles=env.max_cycles)
+    wanted = min(getattr(learner, "num_envs", NUM_ENVS), max(budget.limit // _STEPS_EACH, _FEWEST_ENVS))
+    size, identify = (
+        trainer.settings.get("num_envs", min(wanted, budget.limit)),
+        trainer.settings.get("identify"),
+    )
+    envs = _RunEnvs(env.game, size, autoreset_mode="SAME_STEP", max_cycles=env.max_cycles, identify=identify)
     envs.run_seed, reported, returned = trainer.seed, None, None
 
     def report(policy: Policy) -> None:

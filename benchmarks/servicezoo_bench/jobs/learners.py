@@ -12,7 +12,7 @@ import cloudpickle
 import numpy as np
 
 import agents
-from servicezoo_bench.jobs.batched import check_batched, train_on_batch
+from servicezoo_bench.jobs.batched import BATCH_SETTINGS, check_batched, train_on_batch
 from servicezoo_bench.jobs.budget import BudgetSpent, uncounted
 from servicezoo_bench.jobs.envs import check_keywords, game_in, has_parameter
 from servicezoo_bench.jobs.job import FACTORY, Job, imported
@@ -96,8 +96,9 @@ class LearnerTrainer(Trainer):
         is_named_so = getattr(factory, "__name__", "") == "train" or has_parameter(factory, "report")
         self._is_function = is_named_so and not inspect.isclass(factory)
         self._keywords = dict(self.settings)
-        if (self._is_function or _is_batched(factory)) and not has_parameter(factory, "num_envs"):
-            self._keywords.pop("num_envs", None)
+        for key in BATCH_SETTINGS if self._is_function or _is_batched(factory) else ():
+            if not has_parameter(factory, key):
+                self._keywords.pop(key, None)
         if not self._is_function or has_parameter(factory, "seed"):
             self._keywords["seed"] = self.seed
 
