@@ -12,7 +12,7 @@ FIXED, UNSEEN = TRACKS = "fixed", "unseen"
 SEEDS = 5
 TUNING_SEEDS = (1000,)
 SPANS = 10  # of the budget, each with a point of the learning curve
-TEST_PROBLEMS = 32
+TEST_PROBLEMS = 20
 QUICK_SEEDS, QUICK_SCALE, QUICK_PROBLEMS = 2, 0.02, 4
 
 
@@ -45,6 +45,11 @@ class Task:
     def curve_metric(self) -> str:
         return self.metric.removeprefix("late_")
 
+    @property
+    def changes(self) -> bool:
+        """Whether the problem moves during a run, whose score is then a mean over its second half."""
+        return self.metric != self.curve_metric
+
     def env_entry(self, quick: bool = False) -> dict[str, Any]:
         """The env, as a sweep's spec has it."""
         if self.track == FIXED:
@@ -67,7 +72,7 @@ class Task:
             "learners": list(learners),
             "steps": math.ceil(self.steps * scale),
             # A mean over moments of a changing problem needs more of them than a curve does.
-            "evaluations": SPANS * (1 if quick or self.metric == self.curve_metric else 4),
+            "evaluations": SPANS * (4 if self.changes and not quick else 1),
             "samples": 1 if quick else 8,
             "metrics": [self.metric],
             "tuning": {"seeds": list(TUNING_SEEDS), "maximize": self.metric},
@@ -76,34 +81,34 @@ class Task:
 
 
 _ALONE = {"n_agents": 1}  # teammates there would only help to explore
-_OWN = {"reward": "individual"}
+_OWN, _TEAM = {"reward": "individual"}, {"reward": "team"}
 _SLA = {"n_agents": 1, "n_tasks": 30, "n_services": 50, "tightness": "tight"}
-_CREDIT = {"n_tasks": 24, "rounds": 1, "reward": "team"}
+_CREDIT = {"n_tasks": 24, "rounds": 1, **_TEAM}
 _CROWD = {"n_agents": 96, "n_services": 40, **_OWN}
 _LATE = "late_normalized"
 TASKS = {
     task.name: task
     for task in (
-        Task("search", "Exploration", FIXED, "wsc/Composition-v0", {}, 300_000, 50),
-        Task("drift", "Adaptation", FIXED, "wsc/dynamic-v0", _ALONE, 1_000_000, 15, _LATE),
-        Task("failure", "Noise", FIXED, "wsc/unreliable-v0", _ALONE, 1_000_000, 18, _LATE),
+        Task("search", "Exploration", FIXED, "wsc/Composition-v0", {}, 500_000, 50),
+        Task("drift", "Adaptation", FIXED, "wsc/dynamic-v0", _ALONE, 600_000, 15, _LATE),
+        Task("failure", "Noise", FIXED, "wsc/unreliable-v0", _ALONE, 600_000, 16, _LATE),
         Task(
             "congestion",
             "Breaking symmetry",
             FIXED,
             "wsc/congestion-v0",
-            {"n_agents": 16, **_OWN},
+            {"n_agents": 16, **_TEAM},
             200_000,
             10,
         ),
         Task("bargain", "Mixed motives", FIXED, "ipa/asymmetric-v0", _OWN, 1_000_000, 15),
-        Task("credit", "Credit assignment", FIXED, "wsc/network-v0", _CREDIT, 100_000, 1),
-        Task("deception", "Looking ahead", UNSEEN, "wsc/deceptive-v0", _ALONE, 500_000, 12),
-        Task("sla", "Constraints", UNSEEN, "wsc/sla-v0", _SLA, 300_000, 30, "normalized_utility"),
-        Task("network", "Coordination", UNSEEN, "wsc/network-v0", {"n_tasks": 100, **_OWN}, 15_000, 8),
-        Task("marketplace", "Prices and private values", UNSEEN, "wsc/marketplace-v0", _OWN, 50_000, 48),
-        Task("crowd", "Scale", UNSEEN, "wsc/marketplace-v0", _CROWD, 5_000, 48),
-        Task("hidden", "Memory", UNSEEN, "wsc/hidden_qos-v0", _OWN, 40_000, 48),
+        Task("credit", "Credit assignment", FIXED, "wsc/network-v0", _CREDIT, 160_000, 1),
+        Task("deception", "Looking ahead", UNSEEN, "wsc/deceptive-v0", _ALONE, 600_000, 12),
+        Task("sla", "Constraints", UNSEEN, "wsc/sla-v0", _SLA, 400_000, 30, "normalized_utility"),
+        Task("network", "Coordination", UNSEEN, "wsc/network-v0", {"n_tasks": 100, **_OWN}, 16_000, 8),
+        Task("marketplace", "Prices and private values", UNSEEN, "wsc/marketplace-v0", _OWN, 60_000, 48),
+        Task("crowd", "Scale", UNSEEN, "wsc/marketplace-v0", _CROWD, 8_000, 48),
+        Task("hidden", "Memory", UNSEEN, "wsc/hidden_qos-v0", _OWN, 60_000, 48),
     )
 }
 

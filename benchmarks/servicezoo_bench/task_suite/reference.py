@@ -67,15 +67,20 @@ def _save(reference: Reference, path: FilePath) -> None:
 
 
 def _search(name: str, task: Task) -> dict[str, Any]:
-    """A learner's fixed settings, and its grid. Every learner gets four points."""
+    """A learner's fixed settings, and three values of the one that matters most."""
     if name in DEEP:
-        return {"tune": {"learning_rate": [0.01, 0.003], "gamma": [0.9, 0.99]}}
+        # A learning rate that falls to 0 cannot follow a change, and a large batch leaves few updates for it.
+        settings: dict[str, Any] = {"num_envs": 64, "anneal": False} if task.changes else {}
+        entropy = [0.2, 0.05, 0.5] if task.track == FIXED else [0.02, 0.005, 0.06]
+        return {"settings": settings, "tune": {"entropy": entropy}}
     if name not in _TEMPORAL_DIFFERENCE:
-        return {"tune": {"optimism": [2.0, 0.5], "half_life": [2000.0, 100_000.0]}}
+        return {"tune": {"curiosity": [1.0, 0.25, 0.0]}}
+    # A lone agent may explore to the end. In a team, each one's exploration misleads the others.
+    is_alone = task.env in gymnasium.registry or task.settings.get("n_agents") == 1
     falling = {"start": 1.0, "end": 0.01, "episodes": task.steps // task.episode_steps}
-    settings: dict[str, Any] = {"gamma": 0.99, "exploration": "epsilon-greedy", "share_table": False}
-    settings |= {"target": "expected"} if name.endswith("sarsa") else {}
-    return {"settings": settings, "tune": {"alpha": [0.05, 0.5], "epsilon": [falling, 0.5]}}
+    settings = {"gamma": 0.99, "exploration": "epsilon-greedy", "epsilon": 0.5 if is_alone else falling}
+    settings |= {"share_table": False} | ({"target": "expected"} if name.endswith("sarsa") else {})
+    return {"settings": settings, "tune": {"alpha": [0.05, 0.3, 1.0]}}
 
 
 def _rules(task: Task) -> list[str]:
