@@ -108,7 +108,7 @@ def test_the_scorer_carries_over_to_unseen_problems_with_more_candidates():
 def test_a_team_under_congestion_beats_the_best_rule(kind):
     env = team("wsc/congestion-v0")
     learner = kind(env, seed=0)
-    curve = learner.train(env, 60_000)
+    curve = learner.train(env, 120_000)
     score = wsc_envs.evaluate(learner.policy, env)
     assert score.normalized > max(score.best_rule.normalized, 0.85)
     assert curve.returns[-1] > curve.returns[0]

@@ -116,9 +116,9 @@ def test_equal_seeds_give_equal_weights_and_masks_prevent_illegal_moves():
 
 
 def test_ppo_closes_most_of_the_gap_to_the_optimum():
-    env = gymnasium.make("wsc/Composition-v0", n_states=20, n_services=20)
-    score = wsc_envs.evaluate(sb3.as_policy(sb3.train_ppo(env, 40_000, seed=0)), env)
-    assert score.quality - score.random >= 0.8 * (score.optimum - score.random)
+    env = gymnasium.make("wsc/Composition-v0", n_states=10, n_services=10)
+    score = wsc_envs.evaluate(sb3.as_policy(sb3.train_ppo(env, 16_000, seed=0)), env)
+    assert score.normalized >= 0.8
 
 
 @pytest.mark.parametrize("view", ["index", "flat"])

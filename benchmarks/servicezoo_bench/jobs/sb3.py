@@ -4,6 +4,7 @@
 from agents import sb3  # isort: skip
 
 import contextlib
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -13,9 +14,11 @@ from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from agents.sb3 import recipe
 from servicezoo_bench.jobs.batched import batch_seed
 from servicezoo_bench.jobs.budget import Budget, BudgetSpent, Returns
 from servicezoo_bench.jobs.envs import check_keywords
+from servicezoo_bench.jobs.job import Job
 from servicezoo_bench.jobs.trainers import Trainer
 from servicezoo_core.checks import UnsupportedEnv, whole
 from servicezoo_core.envs import is_plain
@@ -56,7 +59,10 @@ class _Reporter(BaseCallback):
         self.trainer = trainer
 
     def _on_training_start(self) -> None:
-        self.policy = sb3.as_policy(self.model, self.trainer.settings.get("deterministic", True))
+        slots: Any = self.training_env.unwrapped
+        # Copies of one model that have no ids can split up only by chance.
+        distinct = not isinstance(slots, sb3.SlotVecEnv) or slots.n_agents == 1 or slots.identify
+        self.policy = sb3.as_policy(self.model, self.trainer.settings.get("deterministic", distinct))
 
     def _on_step(self) -> bool:
         budget = self.trainer.budget
@@ -69,10 +75,15 @@ class _Reporter(BaseCallback):
 class Sb3Trainer(Trainer):
     """On our envs, PPO is `agents.sb3.train_ppo`'s recipe. All else has SB3's defaults."""
 
+    def __init__(self, job: Job, folder: Path) -> None:
+        super().__init__(job, folder, ("candidates",) if job.config["learner"] == "ppo" else ())
+        self._has_recipe = self.name == "ppo" and is_plain(self.env)
+
     @property
     def _algorithm(self) -> Any:
-        masked = self.name == "ppo" and is_plain(self.env) and self.env.game.masks is not None
-        return sb3.MaskablePPO if masked else getattr(stable_baselines3, self.name.upper())
+        if self._has_recipe:
+            return recipe.algorithm_for(self.env.game)
+        return getattr(stable_baselines3, self.name.upper())
 
     @property
     def _num_envs(self) -> int:
@@ -97,8 +108,8 @@ class Sb3Trainer(Trainer):
         reporter, seed = _Reporter(self), batch_seed(self.seed) % 2**31
         counting = self.budget.counting(returns=True, shared_clock=not self.scorer.is_stationary)
         with counting if is_plain(self.env) else contextlib.nullcontext(), contextlib.suppress(BudgetSpent):
-            if self.name == "ppo" and is_plain(self.env):
-                given, settings = settings, sb3.PPO_SETTINGS | settings
+            if self._has_recipe:
+                given, settings = settings, recipe.settings_for(self.env.game, self._num_envs) | settings
                 sb3.train_ppo(self.env, _ENDLESS, seed, self._num_envs, callback=reporter, **given)
             else:
                 envs = self._envs()
