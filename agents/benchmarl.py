@@ -31,6 +31,12 @@ def _seen(observations: np.ndarray, masks: np.ndarray | None, space: Any) -> Ten
     return TensorDict({"observation": features.float(), **legal}, team)
 
 
+def _group_spec(env: EnvBase, key: str) -> Composite:
+    """The spec of one of the group's entries, in one env."""
+    group = env.full_observation_spec_unbatched[GROUP]
+    return Composite({GROUP: Composite({key: group[key]}, shape=group.shape)})
+
+
 class TeamEnv(EnvBase):
     """A team batch as a TorchRL env, with the global state, and all agents in the group "agents"."""
 
@@ -137,14 +143,14 @@ class Task(TaskClass):
         return {GROUP: list(self.latest.possible_agents)}
 
     def observation_spec(self, env: EnvBase) -> Composite:
-        return env.full_observation_spec_unbatched.select((GROUP, "observation"))
+        return _group_spec(env, "observation")
 
     def action_mask_spec(self, env: EnvBase) -> Composite | None:
         masked = self.latest.game.masks is not None
-        return env.full_observation_spec_unbatched.select((GROUP, "action_mask")) if masked else None
+        return _group_spec(env, "action_mask") if masked else None
 
     def state_spec(self, env: EnvBase) -> Composite:
-        return env.full_observation_spec_unbatched.select("state")
+        return Composite(state=env.full_observation_spec_unbatched["state"])
 
     def action_spec(self, env: EnvBase) -> Composite:
         return env.full_action_spec_unbatched

@@ -6,7 +6,6 @@ import gymnasium
 import numpy as np
 import pettingzoo
 import pytest
-import supersuit
 import torch
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
@@ -14,6 +13,7 @@ from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.callbacks import CallbackList, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecMonitor, VecNormalize
+from supersuit import concat_vec_envs_v1, pettingzoo_env_to_vec_env_v1
 
 import ipa_envs
 import wsc_envs
@@ -266,8 +266,8 @@ def small(**settings):
 def test_a_model_trained_the_ordinary_way_is_played_as_it_predicts(route):
     env = team() if route == "supersuit" else small()
     if route == "supersuit":
-        slots = supersuit.pettingzoo_env_to_vec_env_v1(team())
-        envs = supersuit.concat_vec_envs_v1(slots, 2, base_class="stable_baselines3")
+        slots = pettingzoo_env_to_vec_env_v1(team())
+        envs = concat_vec_envs_v1(slots, 2, base_class="stable_baselines3")
         model = PPO("MultiInputPolicy", envs, n_steps=16)
     else:
         model = MaskablePPO(
@@ -300,6 +300,7 @@ def test_a_model_with_memory_is_played_as_in_its_own_envs(kind, tmp_path):
     if scaler := model.get_vec_normalize_env():
         model.learn(64)
         scaler.training = False
+    model.policy.action_net.bias.data += 0.3  # so that the market does not clear at once
     policy, env = sb3.as_policy(model), continuous_market()
     for price in (2.0, 7.0):
         envs.set_options({"price": price})
@@ -308,7 +309,7 @@ def test_a_model_with_memory_is_played_as_in_its_own_envs(kind, tmp_path):
         for _ in range(5):
             expected, state = model.predict(seen, state, deterministic=True)
             actions = policy(observations, infos)
-            np.testing.assert_allclose(list(actions.values()), expected, rtol=1e-4, atol=1e-8)
+            np.testing.assert_allclose(list(actions.values()), expected, atol=2e-7, rtol=0)
             seen, (observations, _, _, _, infos) = envs.step(expected)[0], env.step(actions)
     if kind == "stack":
         model.save(tmp_path / "model")

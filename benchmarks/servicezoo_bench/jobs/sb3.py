@@ -76,7 +76,10 @@ class Sb3Trainer(Trainer):
     """On our envs, PPO is `agents.sb3.train_ppo`'s recipe. All else has SB3's defaults."""
 
     def __init__(self, job: Job, folder: Path) -> None:
-        super().__init__(job, folder, ("candidates",) if job.config["learner"] == "ppo" else ())
+        try:
+            super().__init__(job, folder, ("candidates",) if job.config["learner"] == "ppo" else ())
+        except UnsupportedEnv:  # PPO is best with candidates, but takes any view
+            super().__init__(job, folder)
         self._has_recipe = self.name == "ppo" and is_plain(self.env)
 
     @property
