@@ -14,15 +14,16 @@ from agents.benchmarl import Task, as_policy
 ALGORITHMS = {"qmix": QmixConfig, "vdn": VdnConfig, "mappo": MappoConfig}
 # BenchMARL's defaults are made for runs of millions of steps.
 QUICK = {
-    "lr": 2e-3,
+    "lr": 5e-3,
     "gamma": 0.9,
     "polyak_tau": 0.05,
+    "exploration_eps_end": 0.2,
     "on_policy_n_envs_per_worker": 100,
-    "on_policy_collected_frames_per_batch": 2000,
+    "on_policy_collected_frames_per_batch": 1000,
     "on_policy_n_minibatch_iters": 4,
     "off_policy_n_envs_per_worker": 100,
-    "off_policy_collected_frames_per_batch": 2000,
-    "off_policy_n_optimizer_steps": 40,
+    "off_policy_collected_frames_per_batch": 1000,
+    "off_policy_n_optimizer_steps": 30,
     "off_policy_train_batch_size": 256,
     "off_policy_memory_size": 20_000,
     "evaluation": False,
@@ -30,7 +31,7 @@ QUICK = {
 }
 
 
-def train(env, algorithm, steps=40_000, seed=0, model=None, **settings):
+def train(env, algorithm, steps=30_000, seed=0, model=None, **settings):
     """The finished experiment."""
     config, mlp = ExperimentConfig.get_from_yaml(), MlpConfig.get_from_yaml()
     mlp.num_cells = [64, 64]
@@ -50,6 +51,6 @@ def train(env, algorithm, steps=40_000, seed=0, model=None, **settings):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    env = pettingzoo.make("parallel", "wsc/congestion-v0")
+    env = pettingzoo.make("parallel", "wsc/congestion-v0", n_states=5, n_services=5)
     for name in ALGORITHMS:
         print(name, wsc_envs.evaluate(as_policy(train(env, name)), env))

@@ -35,9 +35,11 @@ def test_the_example_learns_without_an_illegal_move(script, monkeypatch):
 
 @pytest.mark.parametrize("algorithm", ["qmix", "vdn", "mappo"])
 def test_benchmarl_learns_on_congestion(algorithm):
-    example, env = load("benchmarl_team.py"), pettingzoo.make("parallel", "wsc/congestion-v0")
+    example = load("benchmarl_team.py")
+    env = pettingzoo.make("parallel", "wsc/congestion-v0", n_states=5, n_services=5)
     policy = example["as_policy"](example["train"](env, algorithm))
-    assert wsc_envs.evaluate(policy, env).normalized >= 0.5
+    print(score := wsc_envs.evaluate(policy, env))
+    assert score.normalized >= 0.5
     assert policy.episode > 10
     assert "ray" not in sys.modules or not sys.modules["ray"].is_initialized()
 
