@@ -1,4 +1,4 @@
-"""Record one episode of each composition preset as a GIF: python examples/draw_envs.py OUT_DIR"""
+"""Record one episode of each composition preset as a GIF: python examples/draw_envs.py OUT_DIR [PRESET...]"""
 
 import sys
 from pathlib import Path
@@ -10,7 +10,7 @@ import wsc_envs
 
 out = Path(sys.argv[1] if len(sys.argv) > 1 else "pictures")
 out.mkdir(parents=True, exist_ok=True)
-for name in wsc_envs.presets.PRESETS:
+for name in sys.argv[2:] or wsc_envs.presets.PRESETS:
     env = pettingzoo.make("parallel", f"wsc/{name}-v0", render_mode="rgb_array")
     env.reset(seed=1)
     for index, agent in enumerate(env.agents):

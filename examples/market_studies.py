@@ -1,6 +1,6 @@
 """The market beyond the paper: more clients, social rewards, decaying rates, and the other presets.
 
-Prints the tables of docs/market.md. All four studies take several minutes of one core.
+Prints the tables of docs/reference/market-studies.md. All four studies take several minutes of one core.
 """
 
 import argparse

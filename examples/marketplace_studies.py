@@ -1,6 +1,6 @@
-"""The tables and pictures of docs/envs/marketplace.md: python examples/marketplace_studies.py OUT_DIR"""
+"""The tables and pictures of docs/envs/marketplace.md."""
 
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -28,11 +28,11 @@ def print_table(header, rows):
     print()
 
 
-def rules_table():
+def rules_table(size):
     envs = {
-        "24 clients": make(pool="test"),
-        "96 clients x 40": make(pool="test", pool_size=50, n_agents=96, n_services=40),
-        "Hidden QoS": make("hidden_qos", pool="test"),
+        "24 clients": make(pool="test", pool_size=size),
+        "96 clients x 40": make(pool="test", pool_size=size // 4, n_agents=96, n_services=40),
+        "Hidden QoS": make("hidden_qos", pool="test", pool_size=size),
     }
     columns = [score("best-value", env).rules for env in envs.values()]
     rows = [
@@ -42,12 +42,12 @@ def rules_table():
     print_table(["Rule", "What a client does", *envs], rows)
 
 
-def prices_table():
+def prices_table(size):
     """At each step, each rule gets its best temperature, chosen on other problems."""
     rows = {rule: [] for rule in ("logit", "win-stay", "inertia", "backoff")}
     for step in PRICE_STEPS:
-        tuning = make(pool="train", pool_size=32, problem_seed=1000, price_step=step)
-        test = make(pool="test", price_step=step)
+        tuning = make(pool="train", pool_size=min(size, 32), problem_seed=1000, price_step=step)
+        test = make(pool="test", pool_size=size, price_step=step)
         for rule, row in rows.items():
             tried = [score(rule, tuning, temperature=one).quality for one in TEMPERATURES]
             row.append(score(rule, test, temperature=TEMPERATURES[np.argmax(tried)]))
@@ -79,8 +79,12 @@ def animate(path):
 
 
 if __name__ == "__main__":
-    out = Path(sys.argv[1] if len(sys.argv) > 1 else "pictures")
-    out.mkdir(parents=True, exist_ok=True)
-    animate(out / "marketplace.gif")
-    rules_table()
-    prices_table()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a few problems only, to see that it runs")
+    parser.add_argument("--out", type=Path, help="a folder for the animation")
+    options = parser.parse_args()
+    if options.out:
+        options.out.mkdir(parents=True, exist_ok=True)
+        animate(options.out / "marketplace.gif")
+    for table in rules_table, prices_table:
+        table(4 if options.quick else 200)

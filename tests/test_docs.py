@@ -1,5 +1,7 @@
 """The code in the manual and the notebooks runs, and the manual's links lead somewhere."""
 
+import importlib
+import inspect
 import pathlib
 import re
 import subprocess
@@ -12,6 +14,8 @@ import pytest
 ROOT = pathlib.Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PUBLIC = """wsc_envs wsc_envs.workflows wsc_envs.marketplace wsc_envs.network ipa_envs
+agents agents.deep agents.sb3 servicezoo_bench""".split()
 
 
 def short(path):
@@ -40,9 +44,26 @@ def test_a_pages_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-") for text in headings]
 
 
-@pytest.mark.parametrize("script", ["compose_services.py", "learn_market.py"])
-def test_a_short_example_runs(script, tmp_path):
-    assert run_script(ROOT / "examples" / script, tmp_path).strip()
+@pytest.mark.parametrize(
+    ("page", "example"), [("architecture.md", "own_game/my_game.py"), ("suite.md", "my_agent.py")]
+)
+def test_a_page_shows_its_example_as_it_is(page, example):
+    code = (ROOT / "examples" / example).read_text().split('"""\n\n', 1)[1]
+    assert code in CODE.findall((ROOT / "docs" / page).read_text())
+
+
+@pytest.mark.parametrize("module", PUBLIC)
+def test_every_public_name_explains_its_arguments_and_has_an_example(module):
+    faults = []
+    for name in importlib.import_module(module).__all__:
+        value = getattr(sys.modules[module], name)
+        if inspect.isclass(value) or inspect.isfunction(value):
+            text = inspect.getdoc(value) or ""
+            arguments = inspect.signature(value).parameters if inspect.isfunction(value) else ()
+            arguments = () if "arguments are those" in text else arguments
+            faults += [f"{name}({one})" for one in arguments if not re.search(rf"\b{one}\b", text)]
+            faults += [name] * (">>>" not in text)
+    assert not faults
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=short)

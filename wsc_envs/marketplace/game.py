@@ -79,6 +79,11 @@ class MarketplaceGame(Game):
     - `n_agents`: if given, it must be the problem's number of clients.
     - `reward`: "individual" is the client's earnings, and "team" the round's welfare.
     - `price_step`: 0 turns prices off.
+
+    Examples:
+        >>> from wsc_envs.marketplace import random_marketplace_problem
+        >>> len(MarketplaceGame(random_marketplace_problem()).agents)
+        24
     """
 
     name = "marketplace"

@@ -33,6 +33,11 @@ class MarketplaceSolution:
         values: [client, task]: what that call is worth to it.
         rounds: The length of the episode.
         exact: Always True.
+
+    Examples:
+        >>> from wsc_envs.marketplace import random_marketplace_problem
+        >>> solve(random_marketplace_problem()).actions.shape
+        (24, 3)
     """
 
     actions: np.ndarray = dataclasses.field(repr=False)

@@ -88,7 +88,7 @@ def suite_reference(
     workers: Workers = None,
     ray: Ray = None,
 ) -> None:
-    """Tune and run the suite's baselines, and print their scores in Markdown. It takes about two CPU-hours."""
+    """Tune and run the suite's baselines, which takes two CPU-hours, and print their scores."""
     from servicezoo_bench.task_suite import reference, report
 
     path = file or reference.SHIPPED

@@ -30,7 +30,8 @@ RANDOM, RULE, PAPER = "random", "best-rule", " (paper)"
 _TEMPORAL_DIFFERENCE = "q-learning", "sarsa", "multi-sarsa", "multi-q"
 DEEP = "ippo", "mappo"
 TABULAR = *_TEMPORAL_DIFFERENCE, "prioritized-sweeping"
-BASELINES = RANDOM, RULE, *(name + PAPER for name in _TEMPORAL_DIFFERENCE), *TABULAR, *DEEP
+_FROM_PAPERS = [name + PAPER for name in (*_TEMPORAL_DIFFERENCE, "joint-q-learning")]
+BASELINES = RANDOM, RULE, *_FROM_PAPERS, *TABULAR, *DEEP
 
 Reference = dict[str, dict[str, Outcome]]  # by baseline and task
 
@@ -75,12 +76,12 @@ def _search(name: str, task: Task) -> dict[str, Any]:
         return {"settings": settings, "tune": {"entropy": entropy}}
     if name not in _TEMPORAL_DIFFERENCE:
         return {"tune": {"curiosity": [1.0, 0.25, 0.0]}}
-    # A lone agent may explore to the end. In a team, each one's exploration misleads the others.
-    is_alone = task.env in gymnasium.registry or task.settings.get("n_agents") == 1
     falling = {"start": 1.0, "end": 0.01, "episodes": task.steps // task.episode_steps}
-    settings = {"gamma": 0.99, "exploration": "epsilon-greedy", "epsilon": 0.5 if is_alone else falling}
-    settings |= {"share_table": False} | ({"target": "expected"} if name.endswith("sarsa") else {})
-    return {"settings": settings, "tune": {"alpha": [0.05, 0.3, 1.0]}}
+    # A lone agent may explore to the end. In a team that misleads the others, and keeps a market from clearing.
+    epsilon = {"congestion": falling, "credit": falling, "bargain": 0.1}.get(task.name, 0.5)
+    settings = {"gamma": 0.9 if task.name == "bargain" else 0.99, "epsilon": epsilon, "share_table": False}
+    settings |= {"exploration": "epsilon-greedy"} | ({"target": "expected"} if name.endswith("sarsa") else {})
+    return {"settings": settings, "tune": {"alpha": [0.03, 0.2, 1.0]}}
 
 
 def _rules(task: Task) -> list[str]:

@@ -17,12 +17,12 @@ from servicezoo_bench.task_suite.protocol import SPANS, TASKS
 from servicezoo_bench.task_suite.reference import PAPER, RULE, Reference
 
 DEFINITIONS = {
-    "score": "(quality - random) / (optimum - random), as a mean over seeds: 0 for random play, 1 at the optimum",
+    "score": "the mean of (quality - random) / (optimum - random): 0 for random play, 1 at the optimum",
     "IQM": "the mean of the middle half of all runs on these tasks",
     "intervals": "95% bootstrap intervals; over several tasks, seeds are resampled within each",
     RULE: "the policy of a few lines that did best on the tuning seed. It does not learn, and on the graphs "
     "and the network it reads advertised QoS, which the fixed track's learners are not shown",
-    f"NAME{PAPER}": "with the composition paper's constants. The other learners were tuned on a seed of their own",
+    f"NAME{PAPER}": "with its paper's constants; the others were tuned on a seed of their own",
 }
 _WITHOUT_SCORE = {"unsupported": "n/a", "failed": "failed"}
 
@@ -39,9 +39,9 @@ def _cell(outcome: Outcome | None) -> Entry:
 
 def score_table(comparison: Comparison, group: Group) -> Table:
     """Entrants by tasks, with the best of each column in bold."""
+    iqms = {name: Measured(group.iqm(name), ".2f") for name in group.entrants}
     rows: list[list[Entry]] = [
-        [name, *map(_cell, map(outcomes.get, group.asked))]
-        + [Measured(group.iqm(name), ".2f") if name in group.entrants else "n/a"]
+        [name, *map(_cell, map(outcomes.get, group.asked)), iqms.get(name, "n/a")]
         for name, outcomes in comparison.everyone.items()
         if name == comparison.agent or scored(outcomes, group.asked)
     ]

@@ -38,7 +38,8 @@ class SuiteResults:
     Examples:
         >>> import tempfile
         >>> from servicezoo_bench import suite
-        >>> results = suite("random-agent", tempfile.mkdtemp(), tasks="drift", quick=True, workers=1, report=False)
+        >>> options = {"tasks": "drift", "quick": True, "workers": 1, "report": False}
+        >>> results = suite("random-agent", tempfile.mkdtemp(), **options)
         >>> list(results.scores), abs(results.iqm) < 0.3
         (['drift'], True)
     """
@@ -78,23 +79,21 @@ class SuiteResults:
 
     @property
     def iqm(self) -> float:
-        """The interquartile mean over the runs on the tasks of `scores`. Compare it only on the same tasks."""
+        """The interquartile mean of the runs on the tasks of `scores`. Compare it on the same tasks only."""
         return self._iqm.value
 
     @property
     def departures(self) -> list[str]:
         """The ways in which this run is not the standard protocol, for anyone who quotes it."""
         seeds = [seed for seed, _ in self.sweep.index["cells"][0]["runs"]]
-        found = {
-            "A quick run: it shows that the agent works, and its scores are no evidence.": self.quick,
-            f"The agent had {self.scale:g}x the baselines' budgets.": self.scale != 1,
-            f"Its seeds are {', '.join(map(str, seeds))}, and the baselines' 0 to {protocol.SEEDS - 1}.": seeds
-            != list(range(protocol.SEEDS)),
-            f"It has no score on {', '.join(self.missing)}, and every aggregate leaves that out.": bool(
-                self.missing
-            ),
-        }
-        return [text for text, applies in found.items() if applies]
+        found = ["A quick run: it shows that the agent works, and its scores are no evidence."] * self.quick
+        if self.scale != 1:
+            found.append(f"The agent had {self.scale:g}x the baselines' budgets.")
+        if seeds != list(range(protocol.SEEDS)):
+            found.append(f"Its seeds are {seeds}, and the baselines' 0 to {protocol.SEEDS - 1}.")
+        if self.missing:
+            found.append(f"It has no score on {', '.join(self.missing)}, which every aggregate leaves out.")
+        return found
 
     def tables(self) -> list[Table]:
         """The table of scores for each track."""
@@ -154,7 +153,8 @@ class SuiteResults:
         )
 
     def __repr__(self) -> str:
-        return f"SuiteResults(iqm={self.iqm:.3f} on {len(self.scores)} of {len(protocol.TASKS)} tasks, in {str(self.sweep.folder)!r})"
+        tasks = f"{len(self.scores)} of {len(protocol.TASKS)} tasks"
+        return f"SuiteResults(iqm={self.iqm:.3f} on {tasks}, in {str(self.sweep.folder)!r})"
 
     def _repr_html_(self) -> str:
         return "".join(
