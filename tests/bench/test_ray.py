@@ -67,7 +67,9 @@ def test_an_address_that_would_start_a_cluster_is_refused(project):
         servicezoo_bench.bench("spec.toml", "out", ray="local")
 
 
-def test_ray_gives_the_results_of_local_workers_and_survives_a_killed_one(project, comparable, tmp_path):
+def test_ray_gives_the_results_of_local_workers_and_survives_a_killed_one(
+    project, comparable, started, tmp_path
+):
     (tmp_path / "notes").mkdir()
     (project / "killer.py").write_text(KILLER)
     learners = f"learners = [{{ use = 'killer:make', settings = {{ notes = '{tmp_path / 'notes'}' }} }}]"
@@ -92,6 +94,9 @@ def test_ray_gives_the_results_of_local_workers_and_survives_a_killed_one(projec
     assert len(local.runs) == 9  # more than twice the workers, where a callback that submits would deadlock
     assert "through-client exit status: 0" in result.stdout, result.stderr
     assert comparable(servicezoo_bench.load_results("through-client")) == comparable(local)
+    started.clear()
+    servicezoo_bench.bench("spec.toml", "through-client", workers=1, report=False)
+    assert not started  # what Ray's workers ran is found to be up to date here
 
     killed = servicezoo_bench.load_results("killed").runs
     assert killed["status"].tolist() == ["ok", "failed", "ok"]

@@ -126,7 +126,9 @@ class Stamps:
     def __init__(self) -> None:
         self._began = time.time()
         self._of_path = functools.cache(self._hash_path)
-        self._locations = functools.cache(sources.locations)
+        # Some packages add a folder of their own to the path, but only once they are imported.
+        search = [folder for folder in sys.path if not _is_installed(Path(folder).parent)]
+        self._locations = functools.cache(functools.partial(sources.locations, search=search))
 
     def _hash_path(self, path: Path, is_code: bool) -> str | None:
         installed, parts = _is_installed(path), {}
@@ -145,7 +147,7 @@ class Stamps:
         return sources.digest(parts) if path.exists() else None
 
     def _of_package(self, name: str, theirs: list[str]) -> list[str | None]:
-        places = {*self._locations(name), *filter(Path.exists, map(Path, theirs))}
+        places = {path.resolve() for path in (*self._locations(name), *map(Path, theirs)) if path.exists()}
         return [None] if theirs and not places else [self._of_path(place, True) for place in sorted(places)]
 
     def of(self, used: Dependencies) -> str | None:

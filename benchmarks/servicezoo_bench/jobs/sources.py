@@ -16,6 +16,7 @@ import platform
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -60,12 +61,12 @@ def file_digest(path: Path) -> str:
     return _contents_digest(path, status.st_size, status.st_mtime_ns)
 
 
-def locations(name: str) -> list[Path]:
-    """The folders of the top-level package `name`, or the file of that module. Nothing is imported."""
-    try:
-        spec = importlib.util.find_spec(name)
-    except ValueError:  # a module that was put together in memory
-        return []
+def locations(name: str, search: list[str] | None = None) -> list[Path]:
+    """The folders of the top-level package `name`, or the file of that module. Nothing is imported.
+
+    With `search`, only those folders are looked in, whatever this process has loaded.
+    """
+    spec = importlib.util.find_spec(name) if search is None else PathFinder.find_spec(name, search)
     if spec is None or spec.submodule_search_locations is not None:
         return list(map(Path, getattr(spec, "submodule_search_locations", ())))
     return [Path(spec.origin)] if spec.origin and spec.has_location else []
