@@ -17,7 +17,7 @@ QUICK = {
     "lr": 5e-3,
     "gamma": 0.9,
     "polyak_tau": 0.05,
-    "exploration_eps_end": 0.2,
+    "exploration_eps_end": 0.05,
     "on_policy_n_envs_per_worker": 100,
     "on_policy_collected_frames_per_batch": 1000,
     "on_policy_n_minibatch_iters": 4,

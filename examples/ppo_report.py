@@ -1,10 +1,11 @@
-"""The PPO tables of docs/deep-rl.md, as Markdown: one recipe (`agents.sb3.train_ppo`) on every task.
+"""The table of docs/deep-rl.md, as Markdown. It takes about ten minutes of one core.
 
-Run i of a row uses seed i for the model and for the problem. The whole takes several minutes of one core.
+Run i of a row uses seed i for the learner and for the problems. Needs `pip install "servicezoo[sb3]"`.
 """
 
 import argparse
 import math
+import time
 
 import numpy as np
 import pettingzoo
@@ -12,96 +13,79 @@ import torch
 
 import ipa_envs
 import wsc_envs
-from agents import sb3
-from servicezoo_core.scores import deviation
+from agents import deep, sb3
 
-SMALL = {"n_states": 20, "n_services": 20}
-POOL = {**SMALL, "n_agents": 1, "view": "candidates", "pool": "train"}
-REWARDS = ("team", "individual", "composition")
-# Each row: its label, the env's id and settings, the env steps to train for, and the number of runs.
-COMPOSITIONS = [
-    ("20 x 20, 1 agent", "wsc/team-v0", {**SMALL, "n_agents": 1}, 100_000, 3),
-    *(
-        (f"20 x 20, 4 agents, {kind} reward", "wsc/team-v0", {**SMALL, "reward": kind}, 50_000, 3)
-        for kind in REWARDS
-    ),
-    *(
-        (f"100 x 1,000, 4 agents, {kind} reward", "wsc/team-v0", {"reward": kind}, 50_000, 1)
-        for kind in REWARDS
-    ),
-    ("Unseen 20 x 20 problems", "wsc/team-v0", POOL, 200_000, 3),
-    ("Unseen deceptive 20 x 20 problems", "wsc/deceptive-v0", POOL, 200_000, 3),
-]
-MARKETS = [
-    ("Discrete market, price as an index", "ipa/market-v0", {}, 100_000, 3),
-    ("Discrete market, price as a number", "ipa/market-v0", {"view": "normalized"}, 100_000, 3),
-    ("Continuous market", "ipa/market-v0", {"view": "normalized", "continuous": True}, 100_000, 3),
+UNSEEN = {"view": "candidates", "pool": "train"}
+# Each task's id, its settings, and the size of its test pool.
+TASKS = {
+    "Unseen 100 x 1,000 graphs": ("wsc/team-v0", {**UNSEEN, "n_agents": 1, "pool_size": 10}, 10),
+    "Congestion": ("wsc/congestion-v0", {}, None),
+    "Unseen hidden QoS": ("wsc/hidden_qos-v0", UNSEEN, 20),
+    "IPA market": ("ipa/market-v0", {}, None),
+}
+# Each row's task, learner, settings, env steps and runs.
+ROWS = [
+    *(("Unseen 100 x 1,000 graphs", name, {}, 20_000, 5) for name in ("IPPO", "MAPPO")),
+    ("Unseen 100 x 1,000 graphs", "train_ppo", {}, 8_000, 3),
+    *(("Congestion", name, {}, 300_000, 5) for name in ("IPPO", "MAPPO")),
+    ("Congestion", "train_ppo", {}, 60_000, 3),
+    *(("Unseen hidden QoS", "IPPO", {"memory": kind}, 60_000, 3) for kind in ("none", "gru", "services")),
+    ("IPA market", "IPPO", {}, 200_000, 3),
 ]
 
 
-def composition_run(env_id, settings, steps, seed):
-    env = pettingzoo.make("parallel", env_id, problem_seed=seed, **settings)
-    policy = sb3.as_policy(sb3.train_ppo(env, steps, seed))
-    if "pool" in settings:
-        env = pettingzoo.make("parallel", env_id, problem_seed=seed, **settings | {"pool": "test"})
-    score = wsc_envs.evaluate(policy, env)
-    deviations = [deviation(other, score.optimum) for other in (score.greedy, score.random)]
-    return score.deviation, (score.quality - score.random) / (score.optimum - score.random), *deviations
+def train(learner, settings, env, steps, seed):
+    """The greedy policy and the sampling one."""
+    if learner == "train_ppo":
+        model = sb3.train_ppo(env, steps, seed, **settings)
+        return sb3.as_policy(model, deterministic=True), sb3.as_policy(model, deterministic=False)
+    team = getattr(deep, learner)(env, seed, **settings)
+    team.train(env, steps)
+    greedy, sampling = team.policy, team.policy
+    greedy.greedy, sampling.greedy = True, False
+    return greedy, sampling
 
 
-def market_run(env_id, settings, steps, seed):
-    env = pettingzoo.make("parallel", env_id, **settings)
-    model = sb3.train_ppo(env, steps, seed)
-    greedy, sampled = (ipa_envs.evaluate(sb3.as_policy(model, best), env) for best in (True, False))
-    # The paper's own test: fit a trend to each demand function, and let the trends negotiate.
-    market = env.game.market
-    trends = [demand.trend() for demand in ipa_envs.demand_functions(sb3.as_policy(model), env)]
-    fitted = np.mean([ipa_envs.negotiate(market, trends, price + 0.5).welfare.usw for price in range(10)])
-    best = greedy.optimum.usw
-    return (
-        greedy.cleared,
-        greedy.welfare.usw / best,
-        sampled.cleared,
-        sampled.welfare.usw / best,
-        fitted / best,
-    )
+def run(task, learner, settings, steps, seed):
+    """The normalized scores of both policies and of the best rule, and the CPU-seconds of training."""
+    env_id, options, test_size = TASKS[task]
+    package = ipa_envs if env_id.startswith("ipa/") else wsc_envs
+    options = options if package is ipa_envs else options | {"problem_seed": seed}
+    env = pettingzoo.make("parallel", env_id, **options)
+    began = time.process_time()
+    policies = train(learner, settings, env, steps, seed)
+    seconds = time.process_time() - began
+    if test_size:
+        env = pettingzoo.make("parallel", env_id, **options | {"pool": "test", "pool_size": test_size})
+    greedy, sampled = (package.evaluate(policy, env, samples=20) for policy in policies)
+    return greedy.normalized, sampled.normalized, greedy.best_rule.normalized, seconds
 
 
 def summary(values):
     """The mean, and the range over runs."""
-    spread = f" ({min(values):.1%} to {max(values):.1%})" if np.ptp(values) >= 0.0005 else ""
-    return f"{np.mean(values):.1%}{spread}"
-
-
-def print_table(headings, rows, run, options):
-    headings = [headings[0], "Env steps", "Runs", *headings[1:]]
-    print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
-    for label, env_id, settings, steps, runs in rows:
-        if options.only in label:
-            steps, runs = math.ceil(steps * options.scale), options.runs or runs
-            results = [run(env_id, settings, steps, seed) for seed in range(runs)]
-            cells = [label, f"{steps:,}", str(runs), *map(summary, np.transpose(results))]
-            print(f"| {' | '.join(cells)} |", flush=True)
+    return f"{np.mean(values):.3f} ({min(values):.2f} to {max(values):.2f})"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every row's steps")
     parser.add_argument("--runs", type=int, help="runs for every row")
-    parser.add_argument("--only", default="", help="only the rows whose label holds this text")
+    parser.add_argument("--only", default="", help="only the rows whose task or learner holds this text")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    headings = ["Task", "PPO's deviation", "Gap closed", "Best advertised", "Random"]
-    print_table(headings, COMPOSITIONS, composition_run, options)
-    headings = [
-        "Task",
-        "Greedy: cleared",
-        "Greedy: welfare",
-        "Sampled: cleared",
-        "Sampled: welfare",
-        "Trends",
-    ]
-    print_table(headings, MARKETS, market_run, options)
+    print(
+        f"| Task | Learner | Env steps | CPU-seconds | Runs | Greedy | Sampled | Best rule |\n{'|---' * 8}|"
+    )
+    for task, learner, settings, steps, runs in ROWS:
+        label = ", ".join([learner, *(f'`{key}="{value}"`' for key, value in settings.items())])
+        if options.only in f"{task} {label}":
+            steps, runs = math.ceil(steps * options.scale), options.runs or runs
+            greedy, sampled, rule, seconds = np.transpose(
+                [run(task, learner, settings, steps, seed) for seed in range(runs)]
+            )
+            cells = [task, label, f"{steps:,}", f"{np.median(seconds):.0f}", str(runs)]
+            cells += [summary(greedy), summary(sampled), f"{rule.mean():.3f}"]
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,15 @@ class NetworkPolicy(BatchPolicy):
     Attributes:
         greedy: Whether it takes the most likely action. Otherwise it samples, as in training.
         episode: The moment of the env's clock up to which it was trained.
+
+    Examples:
+        >>> import pettingzoo, wsc_envs
+        >>> from agents import deep
+        >>> env = pettingzoo.make("parallel", "wsc/vacation-v0")
+        >>> policy = deep.IPPO(env, seed=0).policy
+        >>> policy.greedy = True
+        >>> policy(*env.reset(seed=0))["agent_0"]
+        0
     """
 
     def __init__(self, actor: Actor, settings: Settings, rng: np.random.Generator, episode: int = 0) -> None:

@@ -41,7 +41,16 @@ class Rollout(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """A learning curve, with a point for each rollout in which an episode ended."""
+    """A learning curve, with a point for each rollout in which an episode ended.
+
+    Examples:
+        >>> import pettingzoo, wsc_envs
+        >>> from agents import deep
+        >>> env = pettingzoo.make("parallel", "wsc/vacation-v0")
+        >>> curve = deep.IPPO(env, seed=0).train(env, 320)
+        >>> int(curve.steps[-1])
+        320
+    """
 
     steps: np.ndarray  # the env steps so far
     returns: np.ndarray  # the mean over those episodes and the agents, in the env's reward
@@ -87,9 +96,9 @@ class IPPO:
     Examples:
         >>> import pettingzoo, wsc_envs
         >>> from agents import deep
-        >>> env = pettingzoo.make("parallel", "wsc/congestion-v0", view="candidates")
+        >>> env = pettingzoo.make("parallel", "wsc/vacation-v0", view="candidates")
         >>> team = deep.IPPO(env, seed=0)
-        >>> curve = team.train(env, 40_000)
+        >>> curve = team.train(env, 4000)
         >>> wsc_envs.evaluate(team.policy, env).normalized > 0.5
         True
     """

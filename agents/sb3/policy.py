@@ -35,7 +35,15 @@ def clock_of(model: Any) -> int | None:
 
 
 class ModelPolicy(BatchPolicy):
-    """What `as_policy` returns. It follows the model, so it changes if the model trains on."""
+    """What `as_policy` returns. It follows the model, so it changes if the model trains on.
+
+    Examples:
+        >>> import pettingzoo, wsc_envs
+        >>> from agents import sb3
+        >>> envs = sb3.vec_env(pettingzoo.make("parallel", "wsc/vacation-v0"))
+        >>> sb3.as_policy(sb3.MaskablePPO("MlpPolicy", envs), deterministic=False)
+        ModelPolicy(MaskablePPO, deterministic=False)
+    """
 
     def __init__(
         self, model: Any, deterministic: bool, normalizer: VecNormalize | None, n_stack: int

@@ -41,6 +41,14 @@ class CandidatePolicy(MaskableActorCriticPolicy):
         agent_features: Likewise.
         hidden: The width of the networks that run once for each agent.
         scorer_hidden: The width of the network that runs once for each candidate.
+
+    Examples:
+        >>> import gymnasium, wsc_envs
+        >>> from agents import sb3
+        >>> env = gymnasium.make("wsc/Composition-v0", n_states=5, n_services=50, view="candidates")
+        >>> model = sb3.CandidatePPO(sb3.CandidatePolicy, env, policy_kwargs={"scorer_hidden": 32})
+        >>> model.policy_kwargs["candidate_features"] == list(env.metadata["candidate_features"])
+        True
     """
 
     def __init__(

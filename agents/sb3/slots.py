@@ -23,6 +23,13 @@ class SlotVecEnv(VecEnv):
 
     The attribute `num_envs` counts slots, as SB3 requires. Masks stay out of the observation: MaskablePPO
     reads them from `action_masks`.
+
+    Examples:
+        >>> import pettingzoo, wsc_envs
+        >>> from agents import sb3
+        >>> envs = sb3.SlotVecEnv(pettingzoo.make("parallel", "wsc/congestion-v0"), 2)
+        >>> envs.reset().shape, envs.action_masks().shape
+        ((8, 2), (8, 10))
     """
 
     def __init__(
