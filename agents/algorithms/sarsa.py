@@ -32,19 +32,19 @@ class Sarsa(TabularLearner):
     """On-policy temporal-difference learning (Eq. 5), with the constants of the composition paper's baseline.
 
     It takes the arguments of `TabularLearner` and the settings of `QLearning`. With `target="expected"` it
-    is Expected Sarsa.
+    is Expected Sarsa, which `preset="general"` chooses.
 
     Examples:
         >>> import gymnasium, agents
         >>> env = gymnasium.make("FrozenLake-v1")
-        >>> learner = agents.Sarsa(env, seed=0, preset="general", target="expected")
+        >>> learner = agents.Sarsa(env, seed=0, preset="general")
         >>> agents.train(learner, env, episodes=20, seed=0).episodes
         20
     """
 
     name = "sarsa"
     Settings = OnPolicy
-    presets: ClassVar[dict[str, dict[str, Any]]] = {"general": GENERAL}
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"general": {**GENERAL, "target": "expected"}}
 
     @property
     def advance(self) -> Advance:
