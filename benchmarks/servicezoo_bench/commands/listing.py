@@ -4,7 +4,7 @@ import importlib
 import inspect
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -37,7 +37,8 @@ def listing(modules: Modules = None, as_json: Json = False) -> None:
     for module in modules or ():
         _import(module)
     apis = dict.fromkeys(team_ids(), "PettingZoo") | dict.fromkeys(single_ids(), "Gymnasium")
-    envs, baselines = {}, {}
+    envs: dict[str, dict[str, Any]] = {}
+    baselines: dict[tuple[str, str], None] = {}
     for name, api in apis.items():
         family, about = ENTRIES[name]
         offered = family.baselines if family else {}

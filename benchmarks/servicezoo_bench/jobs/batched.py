@@ -69,7 +69,7 @@ def train_on_batch(trainer: Trainer, train: Callable[..., Any], learner: Any = N
         returned = train(envs, (budget.limit - budget.spent) // size * size, report)
     if returned is learner:
         returned = None
-    policy = next(filter(callable, (returned, getattr(learner, "policy", None), reported)), None)
+    policy: Any = next(filter(callable, (returned, getattr(learner, "policy", None), reported)), None)
     if policy is None:
         raise ValueError(
             f"train gave no policy in its {budget.spent:,} env steps. Call report(policy) after each "

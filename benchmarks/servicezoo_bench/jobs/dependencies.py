@@ -50,7 +50,7 @@ class _OpenedFiles:
         skipped = [*_SYSTEM, cache_folder(), *outside]
         return {
             str(path)
-            for path in map(Path, self.read - self.written)
+            for path in (Path(name) for name in self.read - self.written)
             if path.suffix != ".pyc"
             and not _is_installed(path)
             and not any(map(path.is_relative_to, skipped))

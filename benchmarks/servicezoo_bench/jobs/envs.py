@@ -110,13 +110,14 @@ class EnvMaker:
         self._name, source = job.config["env"], _source(job)
         self.settings = job.settings("env_settings", folder)
         self.test_settings = job.settings("test_settings", folder)
-        self._seed, self._make = job.config["seed"], getattr(source, "make", source)
+        self._seed = job.config["seed"]
+        self._make: Callable[..., Any] = source.make if isinstance(source, Registration) else source
         if isinstance(source, Registration):
             self._family, self._has_views = source.family, source.has_game
             self._draws_problems = bool(source.family and source.family.draws_problems)
         else:
             check_keywords(self._name, source, self.settings | self.test_settings)
-            self._family, self._has_views, self._make = None, has_parameter(source, "view"), source
+            self._family, self._has_views = None, has_parameter(source, "view")
             self._draws_problems = has_parameter(source, "problem_seed")
 
     def __call__(self, **changes: Any) -> Any:

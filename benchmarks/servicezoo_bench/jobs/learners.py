@@ -57,7 +57,8 @@ def team_members(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 def make_team(env: Any, seed: int, **settings: Any) -> agents.Team:
     """A learner or a frozen checkpoint for each agent that `settings` names, and one for all the `others`."""
-    names, made = {str(agent): agent for agent in agents.playable(env).possible_agents}, {}
+    names = {str(agent): agent for agent in agents.playable(env).possible_agents}
+    made: dict[str, Any] = {}
     for place, (name, member) in enumerate(team_members(settings).items()):
         choice("agent", name, [*names, OTHERS])
         if "checkpoint" in member:
@@ -68,7 +69,7 @@ def make_team(env: Any, seed: int, **settings: Any) -> agents.Team:
         made[name] = factory(env, seed=own_seed, **member.get("settings", {}))
     if OTHERS not in made and (left := [name for name in names if name not in made]):
         raise ValueError(f"the team has no member for {', '.join(left)}: name each, or add {OTHERS}")
-    return agents.Team({agent: made.get(name, made.get(OTHERS)) for name, agent in names.items()})
+    return agents.Team({agent: made[name if name in made else OTHERS] for name, agent in names.items()})
 
 
 def factory_of(job: Job) -> Callable[..., Any] | None:
@@ -78,7 +79,9 @@ def factory_of(job: Job) -> Callable[..., Any] | None:
         return cloudpickle.loads(job.files[FACTORY])
     if name in DEEP_LEARNERS:
         return _optional(DEEP_LEARNERS[name])
-    return imported(name) if ":" in name else {**agents.LEARNERS, TEAM: make_team}.get(name)
+    if name == TEAM:
+        return make_team
+    return imported(name) if ":" in name else agents.LEARNERS.get(name)
 
 
 def _is_batched(learner: Any) -> bool:

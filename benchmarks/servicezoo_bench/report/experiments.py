@@ -45,7 +45,7 @@ def shown_metrics(results: Results, experiment: dict[str, Any], runs: pandas.Dat
 
     own = [name for name in results.metrics if name not in METRICS and applies(name)][:MAX_COLUMNS]
     asked = filter(applies, experiment["metrics"] or (*_SCORES, *own, *_TRAINING))
-    return list(dict.fromkeys(one for name in asked for one in (name, WAITS.get(name)) if one in runs))
+    return list(dict.fromkeys(one for name in asked for one in (name, WAITS.get(name, name)) if one in runs))
 
 
 def _distinct(values: pandas.Series) -> str:
@@ -134,7 +134,8 @@ def _tables(
 ) -> list[Table]:
     """One set for the envs of each main metric, which is the first that an env has."""
     mains = {env: next(iter(shown_metrics(results, experiment, own)), "") for env, own in runs.groupby("env")}
-    tables, metrics = [], results.metrics
+    tables: list[Table] = []
+    metrics = results.metrics
     for main, part in runs.groupby(runs["env"].map(mains).to_numpy(), sort=False):
         shown, stem = shown_metrics(results, experiment, part), f"{name}-by-{_safe(main)}" if tables else name
         tables += [*_overviews(stem, part, shown, metrics), _main_table(stem, part, shown, metrics)]

@@ -11,7 +11,7 @@ from servicezoo_bench.jobs import sources
 from servicezoo_bench.jobs.job import FACTORY, Job
 from servicezoo_bench.jobs.learners import DEEP_LEARNERS, SB3_LEARNERS, TEAM, team_members
 from servicezoo_bench.sweep.inputs import Inputs, Needs, own_name
-from servicezoo_bench.sweep.spec import EnvEntry, Experiment, Grid, LearnerEntry, Settings, Spec
+from servicezoo_bench.sweep.spec import EnvEntry, Experiment, Grid, Settings, Spec
 from servicezoo_core.checks import choice
 
 MAX_RUNS = 200_000
@@ -56,7 +56,7 @@ def _combinations(grid: Grid) -> Iterator[tuple[str, Settings]]:
         yield ", ".join(f"{key}={value}" for key, value in point.items()), point
 
 
-def _named_points(kind: str, entries: list[EnvEntry] | list[LearnerEntry]) -> dict[str, _Point]:
+def _named_points(kind: str, entries: list[Any]) -> dict[str, _Point]:
     points = {}
     for place, entry in enumerate(entries):
         default = entry.id if isinstance(entry, EnvEntry) else own_name(entry.use)

@@ -75,7 +75,8 @@ class Results:
     @functools.cached_property
     def metrics(self) -> dict[str, Metric]:
         """The label, format and meaning of each metric that some run has."""
-        defined, present = known_metrics(), {}
+        defined = known_metrics()
+        present: dict[str, Any] = {}
         for record in self.records.values():
             defined |= {name: Metric(*parts) for name, parts in record.get("definitions", {}).items()}
             present |= record.get("metrics", {})
