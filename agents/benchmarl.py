@@ -108,45 +108,49 @@ class Task(TaskClass):
     """
 
     def __init__(self, env: Any, *, identify: bool | None = None) -> None:
-        self.env, self.latest = env, vectorize(env, 1, team=True, identify=identify)
-        self._n_batches = 0
-        game = self.latest.game
-        config = {"problem": game.fingerprint(), "view": game.view, "identify": self.latest.identify}
+        self._env, self._sample = env, vectorize(env, 1, team=True, identify=identify)
+        self._unpaired: list[Any] | None = None
+        game = self._sample.game
+        config = {"problem": game.fingerprint(), "view": game.view, "identify": self._sample.identify}
         super().__init__(game.name, config)
 
-    def _make(self, num_envs: int, seed: Any, device: Any) -> TeamEnv:
-        identify = self.config["identify"]
-        self.latest = vectorize(self.env, num_envs, team=True, identify=identify, autoreset_mode="Disabled")
-        return TeamEnv(self.latest, seed, device)
+    def _make(self, num_envs: int, seed: Any, device: Any, batches: list[Any]) -> TeamEnv:
+        options = {"identify": self._sample.identify, "autoreset_mode": "Disabled"}
+        batches.append(vectorize(self._env, num_envs, team=True, **options))
+        env = TeamEnv(batches[-1], seed, device)
+        env.experiment_batches = batches  # how `as_policy` finds the training envs, and so their clock
+        return env
 
     def get_env_fun(
         self, num_envs: int, continuous_actions: bool, seed: int | None, device: Any
     ) -> Callable[[], EnvBase]:
-        # An experiment asks twice with one seed, and its test envs must not replay its training envs.
-        self._n_batches += 1
-        stream = None if seed is None else [seed, self._n_batches % 2]
-        return functools.partial(self._make, num_envs, stream, device)
+        # An experiment asks twice with one seed: for test envs, then for training envs, which must differ.
+        training = self._unpaired is not None
+        batches = [] if self._unpaired is None else self._unpaired
+        self._unpaired = None if training else batches
+        stream = None if seed is None else [seed, int(training)]
+        return functools.partial(self._make, num_envs, stream, device, batches)
 
     def supports_continuous_actions(self) -> bool:
-        return isinstance(self.latest.agent_action_space, spaces.Box)
+        return isinstance(self._sample.agent_action_space, spaces.Box)
 
     def supports_discrete_actions(self) -> bool:
         return not self.supports_continuous_actions()
 
     def max_steps(self, env: EnvBase) -> int:
-        return self.latest.max_cycles
+        return self._sample.max_cycles
 
     def has_render(self, env: EnvBase) -> bool:
         return False
 
     def group_map(self, env: EnvBase) -> dict[str, list[str]]:
-        return {GROUP: list(self.latest.possible_agents)}
+        return {GROUP: list(self._sample.possible_agents)}
 
     def observation_spec(self, env: EnvBase) -> Composite:
         return _group_spec(env, "observation")
 
     def action_mask_spec(self, env: EnvBase) -> Composite | None:
-        masked = self.latest.game.masks is not None
+        masked = self._sample.game.masks is not None
         return _group_spec(env, "action_mask") if masked else None
 
     def state_spec(self, env: EnvBase) -> Composite:
@@ -165,7 +169,7 @@ class Task(TaskClass):
 
 class _ExperimentPolicy(BatchPolicy):
     def __init__(self, experiment: Any, deterministic: bool) -> None:
-        self._experiment, self._envs = experiment, experiment.task.latest
+        self._experiment, self._envs = experiment, experiment.test_env.experiment_batches[-1]
         self._exploration = ExplorationType.DETERMINISTIC if deterministic else ExplorationType.RANDOM
         self.identify, self.episode = self._envs.identify, self._envs.episode
         self.reset()
