@@ -12,6 +12,4 @@ env = wsc_envs.parallel_env(wsc_envs.vacation_problem(), n_agents=4, reward="ind
 model = MaskablePPO("MlpPolicy", sb3.vec_env(env, 8), n_steps=32, batch_size=256, seed=0)
 model.learn(20_000)
 
-score = wsc_envs.evaluate(sb3.as_policy(model), env)
-for name, quality, deviation in score.table("MaskablePPO")[1]:
-    print(f"{name:22} {quality:8.3f} {deviation:>8}")
+print(wsc_envs.evaluate(sb3.as_policy(model), env))

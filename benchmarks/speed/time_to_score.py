@@ -25,11 +25,11 @@ from agents import deep
 TARGET = 0.9
 STEPS = 200_000  # over which ours anneal
 ENDLESS = 10**8
-# The quickest that a few trials on seed 1000 found for each peer.
+# The quickest of three settings that were tried for each peer, on seed 1000.
 SB3_TUNED = {"num_envs": 64, "n_steps": 16, "batch_size": 1024, "n_epochs": 2, "learning_rate": 1e-2}
 SB3_TUNED |= {"gamma": 0.9, "gae_lambda": 0.8, "ent_coef": 0.05}
-BENCHMARL_TUNED = {"lr": 1e-2, "gamma": 0.9, "on_policy_n_envs_per_worker": 200}
-BENCHMARL_TUNED |= {"on_policy_collected_frames_per_batch": 2000, "on_policy_n_minibatch_iters": 2}
+BENCHMARL_TUNED = {"lr": 2e-2, "gamma": 0.9, "on_policy_n_envs_per_worker": 200}
+BENCHMARL_TUNED |= {"on_policy_collected_frames_per_batch": 2000, "on_policy_n_minibatch_iters": 1}
 
 
 class Stopped(Exception):
