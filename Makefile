@@ -23,11 +23,14 @@ site: .venv/.dev
 speed: .venv/.dev .venv-peers/.done
 	@$(BIN)/python benchmarks/speed/run.py --peers .venv-peers/bin/python
 
-# RLlib pins its own gymnasium, so these heavy installs get an environment of their own.
+# RLlib pins its own gymnasium and BenchMARL its own TorchRL, so these get environments of their own.
 test-frameworks:
 	$(PYTHON) -m venv .venv-frameworks
 	.venv-frameworks/bin/python -m pip install --quiet -c constraints.txt -e . torch "ray[rllib]" torchrl pytest
-	.venv-frameworks/bin/pytest -q -m frameworks tests/test_frameworks.py
+	.venv-frameworks/bin/pytest -q -m frameworks -k "not benchmarl" tests/test_frameworks.py
+	$(PYTHON) -m venv .venv-benchmarl
+	.venv-benchmarl/bin/python -m pip install --quiet -c constraints.txt -e ".[sb3]" benchmarl pytest
+	.venv-benchmarl/bin/pytest -q -m frameworks -k benchmarl tests/test_frameworks.py
 
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest

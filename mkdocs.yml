@@ -40,6 +40,7 @@ nav:
       - Batches of envs: batches.md
       - Deep RL: deep-rl.md
       - Tabular learners: learners.md
+      - "Other people's envs": other-envs.md
   - Run the suite:
       - The suite: suite.md
       - Your own sweeps: benchmarks.md

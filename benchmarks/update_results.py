@@ -1,4 +1,4 @@
-"""Refresh the tables and figures of docs/results.md from finished sweeps.
+"""Refresh the tables and figures of the two pages of results from finished sweeps.
 
     python benchmarks/update_results.py [FOLDER]
 
@@ -19,7 +19,7 @@ from servicezoo_bench import load_results
 from servicezoo_bench.report.tables import Table
 from servicezoo_bench.reporting import sections
 
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+DOCS = Path(__file__).parents[1] / "docs"
 FOLDER = Path(sys.argv[1] if len(sys.argv) > 1 else "results")
 TABLE = re.compile(r"(<!-- ([\w-]+)/([\w-]+)(?:: ([^\n]*?))? -->\n).*?(<!-- end -->)", re.DOTALL)
 FIGURE = re.compile(r"images/results-([\w-]+?)--([\w-]+)\.png")
@@ -50,8 +50,9 @@ def refreshed(match: re.Match[str]) -> str:
     return f"{opening}\n{table.markdown()}\n{closing}"
 
 
-PAGE.write_text(TABLE.sub(refreshed, PAGE.read_text("utf-8")), "utf-8")
-for figure in FIGURE.finditer(PAGE.read_text("utf-8")):
-    if tables_of(figure[1]):
-        picture = Image.open(FOLDER / figure[1] / "figures" / f"{figure[2]}.png").convert("RGB")
-        picture.quantize(128, Image.Quantize.FASTOCTREE).save(PAGE.parent / figure[0], optimize=True)
+for page in DOCS / "results.md", DOCS / "reference" / "result-tables.md":
+    page.write_text(TABLE.sub(refreshed, page.read_text("utf-8")), "utf-8")
+    for figure in FIGURE.finditer(page.read_text("utf-8")):
+        if tables_of(figure[1]):
+            picture = Image.open(FOLDER / figure[1] / "figures" / f"{figure[2]}.png").convert("RGB")
+            picture.quantize(128, Image.Quantize.FASTOCTREE).save(DOCS / figure[0], optimize=True)

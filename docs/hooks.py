@@ -26,6 +26,8 @@ API = {
 CORE = """scores.Score policies.Observed adapters.vector.TeamVectorEnv wrappers.NormalizeObservation
 wrappers.NormalizeReward game.Game family.Family family.Baseline registry.register_team
 registry.register_single jit.kernel jit.compiled jit.record"""
+SETTINGS = """tabular.settings.TableSettings tabular.settings.TemporalDifference tabular.settings.OnPolicy
+algorithms.multi_sarsa.settings.TeamSettings algorithms.prioritized_sweeping.learner.SweepingSettings"""
 
 
 def _entry(path: str, heading: str) -> str:
@@ -50,6 +52,8 @@ def on_files(files, config):
     listed = set()
     pages = {f"reference/{title}.md": _api_page(title, listed) for title in API}
     core = [_entry(f"servicezoo_core.{path}", path) for path in CORE.split()]
+    settings = [_entry(f"agents.{path}", path.rpartition(".")[2]) for path in SETTINGS.split()]
+    pages["reference/agents.md"] += "\n\n".join(["", "## Settings of the tabular learners", *settings])
     pages["reference/servicezoo_core.md"] = "\n\n".join(["# servicezoo_core", *core])
     pages |= {page: (ROOT / name).read_text("utf-8").replace("](docs/", "](") for name, page in PAGES.items()}
     for page, text in pages.items():

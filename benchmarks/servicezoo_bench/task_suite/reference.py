@@ -77,7 +77,7 @@ def _search(name: str, task: Task) -> dict[str, Any]:
     if name not in _TEMPORAL_DIFFERENCE:
         return {"tune": {"curiosity": [1.0, 0.25, 0.0]}}
     falling = {"start": 1.0, "end": 0.01, "episodes": task.steps // task.episode_steps}
-    # A lone agent may explore to the end. In a team that misleads the others, and keeps a market from clearing.
+    # A lone agent may explore to the end. In a team that misleads the rest, and stops a market clearing.
     epsilon = {"congestion": falling, "credit": falling, "bargain": 0.1}.get(task.name, 0.5)
     settings = {"gamma": 0.9 if task.name == "bargain" else 0.99, "epsilon": epsilon, "share_table": False}
     settings |= {"exploration": "epsilon-greedy"} | ({"target": "expected"} if name.endswith("sarsa") else {})
@@ -112,6 +112,8 @@ def _best_rules(tasks: list[Task], folder: Path, **options: Any) -> dict[str, st
 
 def _learner(name: str, task: Task, rules: Mapping[str, str]) -> dict[str, Any]:
     use = {RANDOM: "random-agent", RULE: rules.get(task.name)}.get(name, name.removesuffix(PAPER))
+    if name == RANDOM and task.track != FIXED:  # it learns nothing, and plays features slowly
+        return {"use": use, "name": name, "budget_share": 0.001}
     return {"use": use, "name": name} | (_search(name, task) if name in (*TABULAR, *DEEP) else {})
 
 
