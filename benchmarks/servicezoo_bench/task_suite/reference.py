@@ -74,6 +74,8 @@ def _search(name: str, task: Task) -> dict[str, Any]:
         settings: dict[str, Any] = {"num_envs": 64, "anneal": False} if task.changes else {}
         entropy = [0.2, 0.05, 0.5] if task.track == FIXED else [0.02, 0.005, 0.06]
         return {"settings": settings, "tune": {"entropy": entropy}}
+    if name not in _TEMPORAL_DIFFERENCE and task.name == "bargain":  # curious clients never clear a market
+        return {"settings": {"gamma": 0.9, "curiosity": 0.0}, "tune": {"optimism": [2.0, 0.5, 0.0]}}
     if name not in _TEMPORAL_DIFFERENCE:
         return {"tune": {"curiosity": [1.0, 0.25, 0.0]}}
     falling = {"start": 1.0, "end": 0.01, "episodes": task.steps // task.episode_steps}
