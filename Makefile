@@ -18,7 +18,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 site: .venv/.dev
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 speed: .venv/.dev .venv-peers/.done
 	@$(BIN)/python benchmarks/speed/run.py --peers .venv-peers/bin/python

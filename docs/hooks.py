@@ -66,4 +66,5 @@ def on_files(files, config):
 def on_page_markdown(markdown, page, **_):
     """What lies beside docs/ in the repository lies inside the site."""
     outside = "../" * (posixpath.normpath(page.file.src_uri).count("/") + 1)
+    markdown = markdown.replace(f"]({outside}README.md", f"]({outside}index.md")
     return re.sub(rf"\]\({re.escape(outside)}(?!\.)", f"]({outside[3:]}", markdown)
