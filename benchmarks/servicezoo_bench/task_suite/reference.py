@@ -83,7 +83,9 @@ def _search(name: str, task: Task) -> dict[str, Any]:
     epsilon = {"congestion": falling, "credit": falling, "bargain": 0.1}.get(task.name, 0.5)
     settings = {"gamma": 0.9 if task.name == "bargain" else 0.99, "epsilon": epsilon, "share_table": False}
     settings |= {"exploration": "epsilon-greedy"} | ({"target": "expected"} if name.endswith("sarsa") else {})
-    return {"settings": settings, "tune": {"alpha": [0.03, 0.2, 1.0]}}
+    # One reward for 24 agents is mostly noise to each.
+    alpha = [0.001, 0.003, 0.01] if task.name == "credit" else [0.03, 0.2, 1.0]
+    return {"settings": settings, "tune": {"alpha": alpha}}
 
 
 def _rules(task: Task) -> list[str]:
