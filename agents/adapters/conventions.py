@@ -131,7 +131,7 @@ class _WeightedParallel(BaseParallelWrapper):
         super().__init__(env)
         self._weights = weights
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Any]:
+    def step(self, actions: Any) -> Any:
         observations, rewards, *rest = self.env.step(actions)
         return observations, {agent: _weighted(paid, self._weights) for agent, paid in rewards.items()}, *rest
 

@@ -45,7 +45,7 @@ class Actions:
                 "or a wrapper such as gymnasium.wrappers.DiscretizeAction."
             )
         self.count: int = math.prod(self._sizes)
-        parts = [[repr(key), child.signature] for key, child in self._children.items()]
+        parts: list[Any] = [[repr(key), child.signature] for key, child in self._children.items()]
         self.signature: list[Any] = parts or [np.ravel(self._start).tolist(), self._sizes]
 
     def action(self, column: int) -> Any:

@@ -18,7 +18,8 @@ from servicezoo_core.streams import MAX_SEED
 KIND, VERSION = "checkpoint", 2
 _LARGEST = 1e200
 Ranges = dict[str, tuple[Any, Any]]  # the lowest and highest value of arrays, by dotted path
-Seed, Episode = Annotated[int, Field(ge=0, le=MAX_SEED)], Annotated[int, Field(ge=0, le=2**40)]
+Seed = Annotated[int, Field(ge=0, le=MAX_SEED)]
+Episode = Annotated[int, Field(ge=0, le=2**40)]
 
 
 class Header(Schema):

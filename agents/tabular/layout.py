@@ -101,7 +101,7 @@ class Layout:
 
     def grown(self, old: Memory, extra: Extra) -> Memory:
         """A copy in which the pools that were nearly full are twice the size."""
-        new = self.allocate((self.capacities(old) * (1 + (old.used > old.setup.limits))).tolist(), extra)
+        new = self.allocate(((1 + (old.used > old.setup.limits)) * self.capacities(old)).tolist(), extra)
         new.setup.plan[:] = old.setup.plan
         targets = changing_arrays(new)
         for path, array in changing_arrays(old).items():

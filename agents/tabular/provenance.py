@@ -66,9 +66,11 @@ class Provenance:
         self.reward = str(getattr(env, "metadata", {}).get("reward", "env"))
         self.prefers_own_reward = core is None or core.game.prefers_own_reward
         self.shows_own_reward = core is not None and OWN_REWARD in core.batch.world.info._fields
-        self._game, self._frame = (None, None) if core is None else (core.game, core.batch.world.frame)
-        self._spec = getattr(getattr(env, "unwrapped", None), "spec", None)
-        self.has_clock, self._moment = core is not None, None
+        self._game: Any = None if core is None else core.game
+        self._frame: Any = None if core is None else core.batch.world.frame
+        self._spec: Any = getattr(getattr(env, "unwrapped", None), "spec", None)
+        self.has_clock = core is not None
+        self._moment: tuple[int, int] | None = None
         self.episode_just_played()
 
     def episode_just_played(self) -> int | None:

@@ -53,7 +53,7 @@ class _OpenedFiles:
             for path in (Path(name) for name in self.read - self.written)
             if path.suffix != ".pyc"
             and not _is_installed(path)
-            and not any(map(path.is_relative_to, skipped))
+            and not any(path.is_relative_to(str(folder)) for folder in skipped)
             and path.is_file()
         }
 
