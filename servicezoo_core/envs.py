@@ -123,6 +123,8 @@ class ParallelEnv(_OneEnv, pettingzoo.ParallelEnv):
         except KeyError as error:
             raise ValueError(f"no action for agent {error}") from None
         except (TypeError, ValueError, IndexError):
+            if not isinstance(actions, Mapping):
+                raise ValueError(f"actions must be a dict, keyed by agent; got {actions!r:.80}") from None
             raise self.batch.action_error(actions) from None
         status = views.step()
         if status == OUTSIDE_SPACE:

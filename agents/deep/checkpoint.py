@@ -77,11 +77,15 @@ def load(kind: Any, path: FilePath, env: Any, device: str, transfer: bool) -> An
         if header.learner != kind.name:
             raise ValueError(f"it holds {header.learner.upper()}, not {kind.name.upper()}")
         known_keywords(header.settings, [field.name for field in dataclasses.fields(Settings)])
+        view = getattr(getattr(env.unwrapped, "game", None), "view", header.view)
+        if header.view != view:
+            raise ValueError(
+                f'it was trained on the view {header.view}, not {view}: pass view="{header.view}"'
+            )
         learner = kind(env, header.seed, device=device, **header.settings)
         here = _env_facts(learner)
-        for fact in ("view", "features"):
-            if getattr(header, fact) != here[fact]:
-                raise ValueError(f"it was trained on the {fact} {getattr(header, fact)}, not {here[fact]}")
+        if header.features != here["features"]:
+            raise ValueError(f"it was trained on the features {header.features}, not {here['features']}")
         if header.features is None and header.problem != here["problem"] and not transfer:
             raise ValueError("it was trained on another problem. To load it anyway, pass transfer=True.")
         for name, tensor in _tensors(learner).items():

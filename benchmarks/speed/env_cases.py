@@ -46,8 +46,8 @@ def whole_step(env_id: str, n_envs: int, **settings: Any) -> Work:
 
     def work() -> int:
         for step in range(steps):
-            info = envs.step(actions[step % 7])[-1]
-            if envs.game.masks is not None and "action_mask" not in info:
+            outcome = envs.step(actions[step % 7])  # kept until the next, as a learner keeps it
+            if envs.game.masks is not None and "action_mask" not in outcome[-1]:
                 envs.action_masks()
             envs.state()
         return steps * actions[0].size

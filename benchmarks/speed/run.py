@@ -6,19 +6,21 @@ python benchmarks/speed/run.py --peers PYTHON [GROUP ...]
 import argparse
 import functools
 import json
+import multiprocessing
 import subprocess
 import sys
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
 
+import timing
 from comparisons import GROUPS, Case, Row
 
 
 @functools.cache
 def measure(case: Case, peers_python: str) -> dict[str, float]:
-    python = peers_python if case.module == "peers" else sys.executable
-    result = subprocess.run(
-        [python, Path(__file__).with_name("timing.py"), *case], capture_output=True, text=True
-    )
+    if case.module != "peers":  # forked from a process that has done the imports, which halves the run
+        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+            return pool.submit(timing.time_case, *case).result()
+    result = subprocess.run([peers_python, timing.__file__, *case], capture_output=True, text=True)
     if result.returncode:
         raise SystemExit(f"{case} failed:\n{result.stderr[-2000:]}")
     return json.loads(result.stdout.splitlines()[-1])
@@ -54,6 +56,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"unknown group: {', '.join(unknown)}")
+    multiprocessing.set_forkserver_preload(["agents", "wsc_envs", "ipa_envs"])
     for group in options.groups or GROUPS:
         rows = [row for row in GROUPS[group]() if options.only in row.name]
         in_env_steps = any(row.agents > 1 for row in rows)

@@ -35,7 +35,10 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-if __name__ == "__main__":
-    module, function, arguments = sys.argv[1:]
+def time_case(module: str, function: str, arguments: str) -> dict[str, float]:
     rate = best_rate(getattr(importlib.import_module(module), function)(**json.loads(arguments)))
-    print(json.dumps({"rate": rate, "megabytes": peak_megabytes()}))
+    return {"rate": rate, "megabytes": peak_megabytes()}
+
+
+if __name__ == "__main__":
+    print(json.dumps(time_case(*sys.argv[1:])))

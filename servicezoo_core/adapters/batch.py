@@ -21,6 +21,10 @@ TWO_CORES_FROM = 8192  # agents in a batch; below it, waking a thread costs more
 RUNNING, TERMINATED, TRUNCATED, OUTSIDE_SPACE = 0, 1, 2, 3
 
 
+class _NoInfo(NamedTuple):
+    pass
+
+
 class _Job(NamedTuple):
     world: World
     actions: np.ndarray  # [env, agent, ...]
@@ -114,7 +118,8 @@ class Batch:
         each = sum(array.nbytes for array in leaves(game.allocate(1)))
         fits_memory(f"{n_envs:,} envs", n_envs * each, "Use fewer envs.")
         self.game = game
-        self.world = World(game.model, *game.allocate(n_envs), _new_frame(game, n_envs))
+        state, info = game.allocate(n_envs)
+        self.world = World(game.model, state, info or _NoInfo(), _new_frame(game, n_envs))
         self.discrete = isinstance(game.action_space, spaces.Discrete)
         shape = (n_envs, len(game.agents), *(game.action_space.shape or ()))
         self.actions = np.zeros(shape, np.int64 if self.discrete else np.float64)

@@ -105,7 +105,7 @@ def test_a_failed_run_is_recorded_and_retried_and_the_rest_go_on(project, starte
     assert done.returncode == 1
     assert b"Traceback" not in done.stderr
     assert [(one["seed"], one["error"]) for one in json.loads(done.stdout)["failed"]] == [
-        (1, "RuntimeError: no luck")
+        (1, "RuntimeError: no luck (my_agent.py:13, in __init__)")
     ]
     assert "2 of 3" in (project / "out" / "report.html").read_text()
     assert run().runs["status"].value_counts().to_dict() == {"ok": 8, "failed": 1}

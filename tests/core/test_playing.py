@@ -10,7 +10,10 @@ import pytest
 import agents
 import wsc_envs
 from servicezoo_core.adapters.parallel import as_parallel, split_mask
+from servicezoo_core.envs import SingleEnv
 from servicezoo_core.family import family_of
+from servicezoo_core.game import Game, Rules
+from servicezoo_core.jit import kernel
 from servicezoo_core.policies import BatchPolicy, RandomPolicy
 
 SMALL = {"n_states": 8, "n_services": 5}
@@ -157,3 +160,32 @@ def test_a_changing_problem_is_scored_at_the_moment_of_training():
     ):
         with pytest.raises(ValueError, match="Pass episode="):
             wsc_envs.evaluate(policy, unsure)
+
+
+def test_a_list_of_actions_is_told_to_be_a_dict(make_env):
+    env = make_env("wsc/congestion-v0")
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="keyed by agent"):
+        env.step([0, 0, 0, 0])
+
+
+def test_a_game_may_have_no_info():
+    @kernel
+    def reset(world, env):
+        world.frame.observation[env, 0, 0] = 0
+
+    @kernel
+    def step(world, actions, env):
+        world.frame.reward[env, 0], world.frame.terminated[env] = actions[env, 0], True
+
+    class Coin(Game):
+        name, agents, rules, model, max_cycles = "coin", ("a",), Rules(reset, step), (), 1
+        reward_signal, reward_bounds, observation_sizes = "individual", (0.0, 1.0), (1,)
+        action_space, state_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Box(0, 1)
+
+        def allocate(self, n_envs):
+            return (), ()
+
+    env = SingleEnv(Coin())
+    assert env.reset(seed=0) == (0, {})
+    assert env.step(1) == (0, 1.0, True, False, {})

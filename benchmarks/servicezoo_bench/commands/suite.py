@@ -72,8 +72,10 @@ def suite(
             print_table("No score", ["task", "why"], results.missing.items())
         print(*results.departures, f"Report: {results.sweep.folder / 'report.html'}", sep="\n")
     if results.failed or not results.scores:
-        fault = f"runs failed on {', '.join(results.failed)}" if results.failed else "the agent took no task"
-        typer.echo(f"error: {fault}.", err=True)
+        failed = (
+            f"runs failed on {', '.join(results.failed)}. See {results.sweep.folder / 'runs'} for tracebacks"
+        )
+        typer.echo(f"error: {failed if results.failed else 'the agent took no task'}.", err=True)
         raise typer.Exit(1)
 
 

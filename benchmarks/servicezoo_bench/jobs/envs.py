@@ -86,7 +86,9 @@ def registration(env_id: str) -> Registration:
         try:
             choice("env", env_id, dict.fromkeys([*ENTRIES, *apis]))
         except ValueError as error:
-            raise ValueError(f"{error} If importing a module registers it, write module:{env_id}") from None
+            raise ValueError(
+                f"for an id that your module registers, write MODULE:{env_id}; {error}"
+            ) from None
     spec, entry = _REGISTRIES[apis[env_id]][env_id], ENTRIES.get(env_id)
     return Registration(apis[env_id], spec, entry is not None, entry.family if entry else None)
 

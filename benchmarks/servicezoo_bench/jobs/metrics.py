@@ -37,7 +37,7 @@ METRICS = {
         "in the runs that converged: the first count at which the mean online returns of the last two "
         "fifths so far differ, one standard error included, by at most 5% of the rise since the start",
     ),
-    "converged": Metric("converged", ".0%", "the share of runs that have such a count"),
+    "converged": Metric("converged", ".0%", "the share of runs whose return while exploring levelled off"),
     "episodes": Metric("episodes", ",.0f", "played in training"),
     "steps": Metric("env steps", ",.0f", "taken in training, summed over the envs of a batch"),
     "invocations": Metric("invocations", ",.0f", "actions taken in training by agents that were not waiting"),

@@ -100,6 +100,14 @@ def _saved(learner: Any, folder: Path) -> dict[str, bytes]:
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
+def _described(error: BaseException, job: Job) -> str:
+    """An error, with the last line of the user's own files that it passed through."""
+    own = {Path(name).name for name in job.files}
+    frames = [one for one in traceback.extract_tb(error.__traceback__) if Path(one.filename).name in own]
+    places = [f" ({Path(one.filename).name}:{one.lineno}, in {one.name})" for one in frames]
+    return f"{type(error).__name__}: {error}{''.join(places[-1:])}"
+
+
 def run_job(job: Job, check_code: bool = True) -> Record:
     """The job's record, as plain JSON values, but for the bytes in "agent". A run that fails has one too."""
     began, config = time.process_time(), job.config
@@ -117,4 +125,4 @@ def run_job(job: Job, check_code: bool = True) -> Record:
     except UnsupportedEnv as error:
         return job.without_result("unsupported", str(error))
     except (Exception, SystemExit) as error:
-        return job.without_result("failed", f"{type(error).__name__}: {error}", traceback.format_exc())
+        return job.without_result("failed", _described(error, job), traceback.format_exc())

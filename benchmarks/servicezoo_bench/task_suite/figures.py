@@ -81,7 +81,9 @@ def _lines(comparison: Comparison, group: Group) -> Iterator[tuple[str, dict[str
 
 
 def _with_legend(figure: "Figure") -> "Figure":
-    handles = {line.get_label(): line for axes in figure.axes for line in axes.get_legend_handles_labels()[0]}
+    handles = {
+        str(line.get_label()): line for axes in figure.axes for line in axes.get_legend_handles_labels()[0]
+    }
     figure.legend(
         handles.values(), handles, loc="outside lower center", ncols=5, frameon=False, fontsize="small"
     )
@@ -127,14 +129,14 @@ def capabilities(comparison: Comparison) -> "Figure":
     kinds += [] if comparison.agent is None else [(comparison.agent, [comparison.agent], "*")]
     lowest = -0.25
     for label, names, marker in kinds:
-        means = [
+        means: list[Any] = [
             max(
                 (np.mean(everyone[n][task].scores) for n in names if scored(everyone.get(n, {}), [task])),
                 default=np.nan,
             )
             for task in comparison.tasks
         ]
-        style = {
+        style: dict[str, Any] = {
             "color": _colour(comparison, names[0]),
             "markersize": 13 if marker == "*" else 7,
             "alpha": 0.85,

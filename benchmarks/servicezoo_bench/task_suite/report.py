@@ -19,7 +19,7 @@ from servicezoo_bench.task_suite.reference import PAPER, RULE, Reference
 DEFINITIONS = {
     "score": "the mean of (quality - random) / (optimum - random): 0 for random play, 1 at the optimum",
     "IQM": "the mean of the middle half of all runs on these tasks",
-    "intervals": "95% bootstrap intervals; over several tasks, seeds are resampled within each",
+    "intervals": "95% bootstrap intervals; over several tasks, seeds are resampled within each. They are narrow with few seeds",
     RULE: "the policy of a few lines that did best on the tuning seed. It does not learn, and on the graphs "
     "and the network it reads advertised QoS, which the fixed track's learners are not shown",
     f"NAME{PAPER}": "with its paper's constants; the others were tuned on a seed of their own",
@@ -57,7 +57,8 @@ def score_table(comparison: Comparison, group: Group) -> Table:
 def reference_tables(reference: Reference) -> list[Table]:
     """The baselines alone, with a table for each track."""
     comparison = Comparison(None, {}, reference, list(TASKS))
-    return [score_table(comparison, group) for group in comparison.tracks]
+    run = {task for outcomes in reference.values() for task in outcomes}
+    return [score_table(comparison, group) for group in comparison.tracks if run & set(group.asked)]
 
 
 def _task_table(comparison: Comparison) -> Table:

@@ -86,7 +86,7 @@ class SuiteResults:
     def departures(self) -> list[str]:
         """The ways in which this run is not the standard protocol, for anyone who quotes it."""
         seeds = [seed for seed, _ in self.sweep.index["cells"][0]["runs"]]
-        found = ["A quick run: it shows that the agent works, and its scores are no evidence."] * self.quick
+        found = ["A quick run, to try the agent out. Its scores are no evidence."] * self.quick
         if self.scale != 1:
             found.append(f"The agent had {self.scale:g}x the baselines' budgets.")
         if seeds != list(range(protocol.SEEDS)):
