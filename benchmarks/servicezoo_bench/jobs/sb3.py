@@ -59,10 +59,7 @@ class _Reporter(BaseCallback):
         self.trainer = trainer
 
     def _on_training_start(self) -> None:
-        slots: Any = self.training_env.unwrapped
-        # Copies of one model that have no ids can split up only by chance.
-        distinct = not isinstance(slots, sb3.SlotVecEnv) or slots.n_agents == 1 or slots.identify
-        self.policy = sb3.as_policy(self.model, self.trainer.settings.get("deterministic", distinct))
+        self.policy = sb3.as_policy(self.model, self.trainer.settings.get("deterministic", True))
 
     def _on_step(self) -> bool:
         budget = self.trainer.budget
