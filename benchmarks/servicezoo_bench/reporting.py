@@ -17,7 +17,8 @@ Page = Callable[[Results], Iterable[tuple[str, bytes]]]  # gives the name and co
 QUICK = "A quick run. It shows that the spec works; its figures and verdicts are no evidence."
 READING = (
     f"Figures are means over seeds, with {CONFIDENCE:.0%} bootstrap intervals in brackets and as "
-    "bands; under 5 seeds they are too narrow. IQM is the interquartile mean. A dashed line is a baseline that does not train."
+    "bands; under 5 seeds they are too narrow. IQM is the interquartile mean. "
+    "A dashed line is a baseline that does not train."
 )
 
 

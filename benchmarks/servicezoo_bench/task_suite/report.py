@@ -19,7 +19,7 @@ from servicezoo_bench.task_suite.reference import PAPER, RULE, Reference
 DEFINITIONS = {
     "score": "the mean of (quality - random) / (optimum - random): 0 for random play, 1 at the optimum",
     "IQM": "the mean of the middle half of all runs on these tasks",
-    "intervals": "95% bootstrap intervals; over several tasks, seeds are resampled within each. They are narrow with few seeds",
+    "intervals": "95% bootstrap intervals, with seeds resampled within each task. Few seeds make them narrow",
     RULE: "the policy of a few lines that did best on the tuning seed. It does not learn, and on the graphs "
     "and the network it reads advertised QoS, which the fixed track's learners are not shown",
     f"NAME{PAPER}": "with its paper's constants; the others were tuned on a seed of their own",
