@@ -76,8 +76,9 @@ def _search(name: str, task: Task) -> dict[str, Any]:
         return {"settings": settings, "tune": {"entropy": entropy}}
     if name not in _TEMPORAL_DIFFERENCE and task.name == "bargain":  # curious clients never clear a market
         return {"settings": {"gamma": 0.9, "curiosity": 0.0}, "tune": {"optimism": [2.0, 0.5, 0.0]}}
+    own = {"own_reward": True} if task.name == "congestion" else {}  # its info has each agent's own part
     if name not in _TEMPORAL_DIFFERENCE:
-        return {"tune": {"curiosity": [1.0, 0.25, 0.0]}}
+        return {"settings": own, "tune": {"curiosity": [1.0, 0.25, 0.0]}}
     falling = {"start": 1.0, "end": 0.01, "episodes": task.steps // task.episode_steps}
     # A lone agent may explore to the end. In a team that misleads the rest, and stops a market clearing.
     epsilon = {"congestion": falling, "credit": falling, "bargain": 0.1}.get(task.name, 0.5)
@@ -85,7 +86,7 @@ def _search(name: str, task: Task) -> dict[str, Any]:
     settings |= {"exploration": "epsilon-greedy"} | ({"target": "expected"} if name.endswith("sarsa") else {})
     # One reward for 24 agents is mostly noise to each.
     alpha = [0.001, 0.003, 0.01] if task.name == "credit" else [0.03, 0.2, 1.0]
-    return {"settings": settings, "tune": {"alpha": alpha}}
+    return {"settings": settings | own, "tune": {"alpha": alpha}}
 
 
 def _rules(task: Task) -> list[str]:
