@@ -18,7 +18,7 @@ class Row(NamedTuple):
     agents: int = 0  # agent steps to an env step; 0 where the unit is a call
 
 
-def case(name: str, **arguments: Any) -> Case:
+def case(name: str, /, **arguments: Any) -> Case:
     return Case(*name.split("."), json.dumps(arguments, sort_keys=True))  # type: ignore[call-arg]
 
 
