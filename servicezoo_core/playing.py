@@ -136,7 +136,10 @@ def _through_dicts(policy: Any, env: Any, episodes: Episodes, stepwise: bool) ->
             )
         # A wrapper may hide the masks from a policy that got them from `action_masks()` in training.
         first, game = twin.agents[0], twin.unwrapped.game
-        hides_masks = game.masks is not None and twin.action_space(first) == game.action_space
+        takes_masks = twin.unwrapped.batch.discrete and isinstance(policy, policies.BatchPolicy)
+        hides_masks = (game.masks is not None or takes_masks) and twin.action_space(
+            first
+        ) == game.action_space
         hides_masks = hides_masks and split_mask(observations[first], infos[first])[1] is None
         reset()
         rows = np.array([row])
@@ -171,7 +174,7 @@ def _in_one_batch(policy: BatchPolicy, game: Game, episodes: Episodes, rows: np.
     while len(envs):  # an env that has ended starts again, and is no longer reported
         observed = Observed(
             identified(batch.observe()) if policy.identify else batch.observe(),
-            None if game.masks is None else batch.action_masks(),
+            batch.action_masks() if batch.discrete else None,
             {key: array.copy() for key, array in world.info._asdict().items()},
             game.states(world) if policy.centralised else None,
         )

@@ -26,7 +26,8 @@ class Observed(NamedTuple):
     """What a batch of teams sees in one step."""
 
     observations: np.ndarray  # [env, agent, ...], without masks
-    masks: np.ndarray | None  # [env, agent, action] int8; None if every action is always legal
+    # [env, agent, action] int8. None for continuous actions, or in your own call on dicts that hold no mask.
+    masks: np.ndarray | None
     info: Mapping[str, np.ndarray]  # each [env, agent, ...]
     state: np.ndarray | None  # [env, feature], for a policy that is `centralised`
 

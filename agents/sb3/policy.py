@@ -71,7 +71,9 @@ class ModelPolicy(BatchPolicy):
             shape = (*shape[:-1], shape[-1] / self._n_stack)
         seen = seen if seen.shape[2:] == shape else identified(seen)
         masks = observed.masks
-        lacks_mask = keeps_mask if masks is None else masks.shape[2] != self.model.action_space.n
+        lacks_mask = (
+            keeps_mask if masks is None else spaces.Discrete(masks.shape[2]) != self.model.action_space
+        )
         if seen.shape[2:] != shape or lacks_mask:
             raise ValueError(
                 f"the model observes {space} and acts in {self.model.action_space}, but the env shows shape "

@@ -98,14 +98,14 @@ def test_eight_clients_learn_with_the_default_epsilon():
     assert (1 - market_experiment.team_epsilon(8)) ** 8 == pytest.approx(0.6**2, abs=1e-5)
     score = market_experiment.learn(Market(8), 100_000, seed=0).score
     assert score.cleared >= 0.9
-    assert score.welfare.usw > 0.6 * score.optimum.usw
+    assert score.welfare.usw > 0.6 * score.optimum
 
 
 def test_tabular_learners_learn_two_resources():
     two = pettingzoo.make("parallel", "ipa/multi_resource-v0").game.market
     score = market_experiment.learn(two, 200_000, seed=0).score
     assert score.cleared >= 0.9
-    assert score.welfare.usw > 0.4 * score.optimum.usw
+    assert score.welfare.usw > 0.4 * score.optimum
 
 
 def test_the_claims_measures_on_curves_made_by_hand():

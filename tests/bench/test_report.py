@@ -155,6 +155,7 @@ def test_a_run_stopped_before_the_other_form_converged_is_no_evidence():
     assert wsc.Evidence(results, "long").share_converged("any").to_dict() == {0: 1, 1: 1}
 
 
+@pytest.mark.filterwarnings("ignore:.*scored exactly the same")  # the short form ends before the fluctuation
 def test_every_composition_claim_finds_its_runs(tmp_path):
     spec = read_spec(find_spec("wsc"))
     spec["experiments"] = [one for one in spec["experiments"] if one["name"].startswith("Fig.")]

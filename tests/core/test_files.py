@@ -20,7 +20,7 @@ def test_nothing_is_overwritten_unasked(tmp_path):
 def test_a_write_that_runs_out_of_room_keeps_the_old_file(tmp_path):
     (tmp_path / "a").write_text("old")
     code = (
-        "import resource; from servicezoo_core.files import write_text;"
+        "import resource; from servicezoo_core.io.files import write_text;"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)); write_text('a', 'x' * 9999, overwrite=True)"
     )
     result = subprocess.run([sys.executable, "-B", "-c", code], cwd=tmp_path, capture_output=True, text=True)

@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 import pettingzoo
 import pytest
+from pettingzoo.utils import BaseParallelWrapper
 
 import agents
 import wsc_envs
@@ -189,3 +190,14 @@ def test_a_game_may_have_no_info():
     env = SingleEnv(Coin())
     assert env.reset(seed=0) == (0, {})
     assert env.step(1) == (0, 1.0, True, False, {})
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, BaseParallelWrapper])
+def test_a_batch_policy_is_given_masks_where_every_action_is_legal(wrap, make_env):
+    class Second(BatchPolicy):
+        def act(self, observed):
+            return np.where(observed.masks, np.arange(11) == 1, -np.inf).argmax(axis=-1)
+
+    env = make_env("wsc/marketplace-v0", rounds=3)
+    plain = evaluate(lambda observations, infos: dict.fromkeys(observations, 1), env)
+    assert evaluate(Second(), wrap(env)).quality == pytest.approx(plain.quality)

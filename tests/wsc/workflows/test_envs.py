@@ -208,7 +208,7 @@ def test_another_problems_solution_is_refused():
 
 def test_the_default_learner_keeps_a_tight_sla_among_250_candidates():
     env = team(n_tasks=10, n_services=250, tightness=0.9, n_agents=1)
-    learners, episodes, _ = WorkflowFamily().composing(env.game)
+    learners, episodes, *_ = WorkflowFamily().composing(env.game)
     learner = agents.QLearning(env, seed=0, **learners["q-learning"])
     agents.train(learner, env, episodes=episodes, seed=0)
     assert WorkflowFamily().qualities(learner.policy, env, sample_episodes(env.game, 2, 0)).min() > 0.7
