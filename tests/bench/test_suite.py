@@ -56,7 +56,7 @@ def test_a_task_without_a_score_leaves_every_entrants_aggregate_and_is_named():
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
 def test_the_solvers_policy_scores_1_and_stored_random_play_0(task, make_env):
     entry = task.env_entry(quick=True)
-    few = {"pool_size": 1 if task.name == "sla" else 2} if "test" in entry else {}
+    few = {"pool_size": 1} if "test" in entry else {}  # a solution is of one problem
     env = make_env(task.env, **entry["settings"] | entry.get("test", {}) | few)
     family, game = family_of(env), env.unwrapped.game
     score = family.evaluate(family.optimal_policy(game, 700), env, episode=700, samples=8, seed=0)
