@@ -1,6 +1,7 @@
 """Numbers as people write them in a table: either decimal mark, grouped thousands, a unit or a currency."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -26,6 +27,11 @@ _WRITTEN_WITH = {
 }
 
 Place = Callable[[int], str]  # a row's file and line, for messages
+
+
+def name_key(name: str) -> str:
+    """What is the same for every spelling of a name that differs in case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def is_number(cell: str) -> bool:

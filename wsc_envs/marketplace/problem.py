@@ -1,6 +1,5 @@
 """Services with capacities, and clients with private weights."""
 
-import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from servicezoo_core.immutable import Immutable
 from servicezoo_core.io.display import html_table
 from servicezoo_core.io.files import FilePath, blaming
 from wsc_envs.catalogs import Catalog, load_catalog
+from wsc_envs.catalogs.cells import name_key
 from wsc_envs.catalogs.scale import checked_weights, fit_scale
 from wsc_envs.marketplace import problem_file
 
@@ -110,7 +110,7 @@ class MarketplaceProblem(Immutable):
             )
         means, self.weights = _client_weights(weights, catalog)
         # A task is the same however it was typed: in any letter case, spacing or Unicode form.
-        keys = [" ".join(unicodedata.normalize("NFKC", name).casefold().split()) for name in catalog.tasks]
+        keys = [name_key(name) for name in catalog.tasks]
         _, first, task = np.unique(keys, return_index=True, return_inverse=True)
         task = np.argsort(np.argsort(first))[task]
         self.tasks: tuple[str, ...] = tuple(catalog.tasks[np.sort(first)].tolist())

@@ -10,9 +10,10 @@ from servicezoo_core.checks import whole
 from servicezoo_core.io.files import FilePath
 from servicezoo_core.streams import checked_seed
 from wsc_envs.catalogs import Catalog
+from wsc_envs.catalogs.cells import name_key
 from wsc_envs.catalogs.scale import checked_weights
 from wsc_envs.network.problem import MAX_CANDIDATES, MAX_TASKS, NetworkProblem
-from wsc_envs.network.sites import MAX_SITES, Delays, as_delays, site_key, site_names
+from wsc_envs.network.sites import MAX_SITES, Delays, as_delays, site_names
 from wsc_envs.workflows import Workflow, load_workflow
 from wsc_envs.workflows.candidates import DEFAULT_SERVICES, assign_candidates
 from wsc_envs.workflows.problem import as_catalog
@@ -136,7 +137,7 @@ def _tasks(n_tasks: int | None, workflow: Workflow | None, catalog: Catalog | No
 def _spellings(column: np.ndarray) -> tuple[str, ...]:
     """One of each name in a catalog's column, in their order."""
     return tuple(
-        {site_key(name): " ".join(name.split()) for name in column.tolist() if name.strip()}.values()
+        {name_key(name): " ".join(name.split()) for name in column.tolist() if name.strip()}.values()
     )
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from servicezoo_core.checks import choice, whole
 from servicezoo_core.io.files import FilePath, blaming
-from wsc_envs.catalogs.cells import is_gap, is_number, parse_columns
+from wsc_envs.catalogs.cells import is_gap, is_number, name_key, parse_columns
 from wsc_envs.catalogs.tables import Row, Table, read_table
 
 MAX_SITES = 1000
@@ -26,18 +25,14 @@ class Delays(NamedTuple):
 
     def numbers(self, names: Iterable[Any]) -> np.ndarray:
         """Each name's place in `sites`. Letter case and spacing are ignored."""
-        places = {site_key(site): place for place, site in enumerate(self.sites)}
+        places = {name_key(site): place for place, site in enumerate(self.sites)}
         distinct, which = np.unique(np.array(list(names), str), return_inverse=True)
         for name in distinct.tolist():
             if not name.strip():
                 raise ValueError("a service has no site: fill in the catalog's site column")
-            if site_key(name) not in places:
+            if name_key(name) not in places:
                 choice("site", name, self.sites)
-        return np.array([places[site_key(name)] for name in distinct.tolist()])[which]
-
-
-def site_key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        return np.array([places[name_key(name)] for name in distinct.tolist()])[which]
 
 
 def site_names(sites: Any) -> tuple[str, ...]:
@@ -45,7 +40,7 @@ def site_names(sites: Any) -> tuple[str, ...]:
     if isinstance(sites, str) or not isinstance(sites, Iterable):
         raise ValueError(f"sites must be a list of names, not {sites!r:.60}; n_sites takes a number")
     names = tuple(map(str, itertools.islice(sites, MAX_SITES + 1)))
-    if not 1 <= len(names) <= MAX_SITES or len(set(map(site_key, names)) - {""}) < len(names):
+    if not 1 <= len(names) <= MAX_SITES or len(set(map(name_key, names)) - {""}) < len(names):
         raise ValueError(
             f"sites must name 1 to {MAX_SITES:,} sites, each once; got {names!r:.80}. "
             "To say where each service runs, give the catalog a site column."
@@ -105,7 +100,7 @@ def _square(links: Sequence[tuple[str, str, Any]]) -> tuple[list[str], list[list
     names: dict[str, str] = {}
     given: dict[tuple[str, str], Any] = {}
     for a, b, delay in links:
-        pair = names.setdefault(site_key(a), a), names.setdefault(site_key(b), b)
+        pair = names.setdefault(name_key(a), a), names.setdefault(name_key(b), b)
         if pair in given and given[pair] != delay:
             raise ValueError(f"the delay from {a!r} to {b!r} is given twice")
         given[pair] = delay
@@ -142,7 +137,7 @@ def _matrix_links(rows: list[Row]) -> list[tuple[str, str, Row, str]]:
     columns = rows[0].cells[-len(body) :]
     if len(rows[0].cells) - len(body) not in (0, 1) or any(len(row.cells) > len(body) + 1 for row in body):
         return []
-    if {site_key(row.cells[0]) for row in body} == set(map(site_key, columns)):
+    if {name_key(row.cells[0]) for row in body} == set(map(name_key, columns)):
         named = [(row.cells[0], row, row.cells[1:]) for row in body]
     elif all(len(row.cells) == len(rows[0].cells) == len(body) and is_number(row.cells[0]) for row in body):
         named = [(site, row, row.cells) for site, row in zip(columns, body, strict=True)]
@@ -166,13 +161,13 @@ def _listed_links(rows: list[Row]) -> list[tuple[str, str, Row, str]]:
 def _misfit(rows: list[Row]) -> str:
     if len(rows) < 2:
         return "it has no rows of numbers"
-    columns = set(map(site_key, rows[0].cells))
+    columns = set(map(name_key, rows[0].cells))
     if len(rows[0].cells) == 3 and (
         odd := [row for row in rows if len(row.cells) != 3 or not all(row.cells)]
     ):
         return f"line {odd[0].line} does not have three entries"
     for row in rows[1:]:
-        if site_key(row.cells[0]) not in columns:
+        if name_key(row.cells[0]) not in columns:
             return f"line {row.line} begins with {row.cells[0][:40]!r}, which heads no column"
     return "its rows and columns differ in number"
 

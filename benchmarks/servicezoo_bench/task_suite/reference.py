@@ -5,10 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-import pettingzoo
-
 from servicezoo_bench.api import bench
+from servicezoo_bench.jobs.envs import game_in, registration
 from servicezoo_bench.task_suite.outcomes import Outcome, outcomes_of, scored
 from servicezoo_bench.task_suite.protocol import (
     FIXED,
@@ -90,14 +88,8 @@ def _search(name: str, task: Task) -> dict[str, Any]:
 
 
 def _rules(task: Task) -> list[str]:
-    settings = task.env_entry(quick=True)["settings"]
-    is_single = task.env in gymnasium.registry
-    env: Any = (
-        gymnasium.make(task.env, **settings)
-        if is_single
-        else pettingzoo.make("parallel", task.env, **settings)
-    )
-    offered = family_of(env).baselines_for(env.game)  # type: ignore[union-attr]
+    env = registration(task.env).make(**task.env_entry(quick=True)["settings"])
+    offered = family_of(env).baselines_for(game_in(env))  # type: ignore[union-attr]
     return [name for name, baseline in offered.items() if not baseline.reads_problem]
 
 
