@@ -167,7 +167,7 @@ class Family(abc.ABC):
 
     def episode_steps(self, game: Any) -> int:
         """The steps of a typical episode, which turn a baseline's budget into a moment of the clock."""
-        return game.max_cycles
+        return game.episode_length or game.max_cycles
 
     def run_metrics(self, scores: Sequence[Any]) -> dict[str, float]:
         """What only all the scores of a run show together, such as the time to recover from a change."""

@@ -150,6 +150,11 @@ class Game(abc.ABC):
         """Whether agents that see the same must act differently, so that a shared policy needs their ids."""
         return len(self.agents) > 1 and not self.interchangeable
 
+    @property
+    def episode_length(self) -> int | None:
+        """The steps of an episode, where they do not depend on the actions; on a pool, the most."""
+        return None
+
     @abc.abstractmethod
     def allocate(self, n_envs: int) -> tuple[Any, Any]:
         """Fresh `World.state` and `World.info` for a batch."""

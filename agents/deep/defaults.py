@@ -19,9 +19,10 @@ from servicezoo_core.checks import UnsupportedEnv, fits_memory, known_keywords
 from servicezoo_core.envs import vectorize
 from servicezoo_core.game import OWN_REWARD, Game
 
-SCORED_ROWS = 2**15  # the candidates in a minibatch; more would fall out of the processor's cache
-LOGITS_PER_ROW = 16  # a scored candidate costs about as much as this many logits of a table
+SCORED_ROWS = 2**14  # the candidates in a minibatch; more would fall out of the processor's cache
+LOGITS_PER_ROW = 32  # a scored candidate costs about as much as this many logits of a table
 MINIBATCHES = 8  # in a rollout
+LARGE_TEAM = 64  # agents; such a team has few env steps to spend, so it needs more updates from each
 LEAST_ENVS = 4
 LEAST_STEPS = 400  # for each env; a small budget gets a small batch, so that it still has many updates
 
@@ -41,9 +42,21 @@ def _layout(game: Game, identify: bool) -> Layout:
 
 
 def minibatch_size(game: Game) -> int:
-    """The agent steps in a minibatch: fewer where each has many candidates."""
+    """The agent steps in a minibatch: fewer where each has many candidates, or the team is large."""
     rows = getattr(game.action_space, "n", 1) / (1 if game.view == "candidates" else LOGITS_PER_ROW)
-    return int(np.clip(SCORED_ROWS / rows, 64, 1024))
+    return int(np.clip(SCORED_ROWS / rows, 64, 512 if len(game.agents) >= LARGE_TEAM else 1024))
+
+
+def _horizon(game: Game, settings: Settings) -> int:
+    """Whole episodes, if they have one length and a rollout can hold `LEAST_ENVS` of them.
+
+    Such envs run in step, so a shorter rollout would show one phase alone. Where that phase is hopeless, as
+    after a broken SLA, its advantages are noise, and normalizing them makes a full update of it.
+    """
+    least, length = 32 if settings.memory == "gru" else 8, game.episode_length or 0
+    n_envs = max(settings.num_envs or 0, LEAST_ENVS)
+    fits = n_envs * length * len(game.agents) <= MINIBATCHES * (settings.minibatch or minibatch_size(game))
+    return max(length, least) if fits else least
 
 
 def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]:
@@ -61,8 +74,8 @@ def resolve(env: Any, given: Mapping[str, Any]) -> tuple[Game, Layout, Settings]
         raise UnsupportedEnv(f'own_reward=True needs an env with info["{OWN_REWARD}"]')
 
     chosen: dict[str, Any] = {
-        "horizon": 32 if settings.memory == "gru" else 8,
-        "entropy": 0.2 if game.view == "index" else 0.02,
+        "horizon": _horizon(game, settings),
+        "entropy": {"index": 0.2, "candidates": 0.05}.get(game.view, 0.02),
         "identify": identify,
         "minibatch": minibatch_size(game),
         "memory": "services" if has_outcomes else "none",

@@ -14,6 +14,7 @@ from agents.deep.settings import Settings
 MAX_TABLE = 2**20  # logits; an index view with more gets embeddings and an MLP
 TABLE_GAIN = 10.0  # each entry of a table learns from few samples, so it takes longer steps
 GATE = 0.2  # on the context's way to the scorer's last layer, which learns best if it moves slowly
+STATE_GATE = 0.05  # on a centralised critic's wide extra input, which would drown the agent's own in noise
 MASKED = -1e9  # a logit whose probability is 0, and whose term of the entropy is not NaN
 
 
@@ -287,9 +288,8 @@ class Critic(nn.Module):
         own = (own if self.memory is None else own + self.memory(memory)).relu_()
         hidden = self.second(own)
         if self.state is not None and self.team is not None:
-            hidden = hidden + self.team(torch.cat([own.mean(-2), self.state(state).relu_()], -1)).unsqueeze(
-                -2
-            )
+            shared = self.team(torch.cat([own.mean(-2), self.state(state).relu_()], -1))
+            hidden = hidden + STATE_GATE * shared.unsqueeze(-2)
         return self.last(hidden.relu_()).squeeze(-1) * self.returns.std + self.returns.mean
 
     def adapt(self, context: Tensor, state: Tensor | None, returns: Tensor) -> None:

@@ -119,8 +119,11 @@ class IPPO:
             state_width = int(np.prod(self.game.state_space.shape)) if self.centralised else None
             self.critic = Critic(self.layout, self.settings, state_width).to(self.device)
         self._actor_weights = list(self.actor.parameters())
-        parameters = [*self._actor_weights, *self.critic.parameters()]
-        self.optimizer = torch.optim.Adam(parameters, self.settings.learning_rate, eps=1e-5, fused=True)
+        groups: list[dict[str, Any]] = [
+            {"params": self._actor_weights, "weight_decay": self.settings.weight_decay},
+            {"params": self.critic.parameters(), "weight_decay": 0.0},
+        ]
+        self.optimizer = torch.optim.AdamW(groups, self.settings.learning_rate, eps=1e-5, fused=True)
         self.steps = self.episode = 0
 
     @property
@@ -227,7 +230,8 @@ class IPPO:
             gains /= (weights * gains.square()).sum().sqrt() + 1e-8
             self.actor.adapt(Inputs(*rollout[:3]), rollout.actions, rollout.rewards, rollout.acting)
             self.critic.adapt(rollout.context, rollout.state, targets)
-        self.optimizer.param_groups[0]["lr"] = settings.learning_rate * annealing
+        for group in self.optimizer.param_groups:
+            group["lr"] = settings.learning_rate * annealing
         bonus = (settings.entropy or 0.0) * annealing
 
         # A minibatch holds whole teams, [1, team, agent, ...]; with a GRU, [step, env, agent, ...].

@@ -18,19 +18,20 @@ class Settings:
     Attributes:
         learning_rate: Adam's. A table of logits takes steps ten times as long.
         anneal: Whether the learning rate and the entropy bonus fall linearly to 0 over each call of `train`.
+        weight_decay: AdamW's, on the actor. It keeps every action within reach when the problem changes.
         gamma: The discount.
         gae_lambda: That of generalized advantage estimation.
         clip: How far a minibatch may move an action's probability, as a ratio.
         entropy: The weight of the entropy bonus, beside advantages of variance 1. By default 0.2 in an
-            index view, and otherwise 0.02.
+            index view, 0.05 in the candidates view, and otherwise 0.02.
         max_grad_norm: The limit on the actor's gradient.
         epochs: The passes over each rollout. The envs are so cheap that fresh steps beat a second pass.
-        horizon: The steps of each env in a rollout, and so the reach of a GRU's gradient. By default 8, and
-            32 with a GRU.
+        horizon: The steps of each env in a rollout, and so the reach of a GRU's gradient. By default a whole
+            episode, where all have one length and a rollout holds four; otherwise 8, or 32 with a GRU.
         num_envs: The size of the batch. By default, enough for a rollout of 8 minibatches; fewer if that
             would leave an env under 400 steps of the budget, but at least 4.
-        minibatch: The agent steps in a minibatch. By default 64 to 1,024: fewer where there are more actions.
-            A small rollout is still split in four.
+        minibatch: The agent steps in a minibatch. By default 64 to 1,024: fewer where there are more actions
+            or agents. A small rollout is still split in four.
         hidden: The width of the networks that run once for each agent.
         scorer_hidden: The width of the network that runs once for each candidate.
         memory: "none"; "gru"; or "services", which shows beside each candidate how the agent's calls to it
@@ -50,6 +51,7 @@ class Settings:
 
     learning_rate: float = 1e-2
     anneal: bool = True
+    weight_decay: float = 0.0
     gamma: float = 0.9
     gae_lambda: float = 0.5
     clip: float = 0.2
@@ -70,7 +72,7 @@ class Settings:
     def __post_init__(self) -> None:
         for name in ("gamma", "gae_lambda"):
             number(name, getattr(self, name), 0, 1)
-        for name in ("learning_rate", "clip", "max_grad_norm"):
+        for name in ("learning_rate", "weight_decay", "clip", "max_grad_norm"):
             number(name, getattr(self, name), 0)
         if self.entropy is not None:
             number("entropy", self.entropy, 0)

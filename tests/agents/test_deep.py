@@ -114,6 +114,24 @@ def test_a_team_under_congestion_beats_the_best_rule(kind):
     assert curve.returns[-1] > curve.returns[0]
 
 
+def test_a_rollout_holds_whole_episodes_where_they_have_one_length_and_fit():
+    def horizon(env_id, **settings):
+        return deep.IPPO(team(env_id, view="candidates", **settings)).settings.horizon
+
+    assert horizon("wsc/sla-v0", n_tasks=30, n_agents=1) == 30
+    assert horizon("wsc/marketplace-v0") == 48
+    assert horizon("wsc/marketplace-v0", n_agents=96) == horizon("wsc/vacation-v0") == 8
+
+
+def test_weight_decay_shrinks_the_actor_alone():
+    env = team(max_cycles=5)
+    kept, decayed = (deep.IPPO(env, seed=0, weight_decay=decay, **SMALL) for decay in (0, 50))
+    for learner in kept, decayed:
+        learner.train(env, 2000)
+    assert decayed.actor.table.norm() < 0.3 * kept.actor.table.norm()
+    assert decayed.critic.second.weight.norm() > 0.7 * kept.critic.second.weight.norm()
+
+
 def test_continuous_demands_are_learnt():
     env = gymnasium.make("ipa/Bidder-v0", continuous=True, view="normalized", max_cycles=30)
     learner = deep.IPPO(env, seed=0, greedy=False, num_envs=256)

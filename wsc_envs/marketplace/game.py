@@ -156,8 +156,7 @@ class MarketplaceGame(Game):
         return self.problems[0]
 
     @property
-    def horizon(self) -> int:
-        """The rounds that an episode has."""
+    def episode_length(self) -> int:
         return min(self.rounds, self.max_cycles)
 
     @property

@@ -36,7 +36,7 @@ class _Record(NamedTuple):
 def _record(policy: Policy, env: Any, episodes: Episodes) -> _Record:
     game = game_of(env)
     values, payments = np.zeros((2, len(episodes.seeds), len(game.agents)))
-    welfare, clients = np.zeros(game.horizon), np.arange(len(game.agents))
+    welfare, clients = np.zeros(game.episode_length), np.arange(len(game.agents))
     problem = game.problems[episodes.problems[0]]
     last_calls = np.full((len(clients), len(problem.tasks), 4), np.nan)
     for turn in play(policy, env, episodes):
@@ -142,13 +142,15 @@ class MarketplaceFamily(Family):
         return solver.solve(problem, rounds)
 
     def solution(self, game: MarketplaceGame, index: int = 0, episode: int = 0) -> solver.MarketplaceSolution:
-        return dataclasses.replace(super().solution(game, index), rounds=game.horizon)
+        return dataclasses.replace(super().solution(game, index), rounds=game.episode_length)
 
     def baselines_for(self, game: MarketplaceGame) -> Mapping[str, Baseline]:
         return {name: rule for name, rule in BASELINES.items() if name != "remember" or game.has_hidden_qos}
 
     def random_quality(self, game: MarketplaceGame, episode: int) -> float:
-        return float(np.mean([solver.random_welfare(problem, game.horizon) for problem in game.problems]))
+        return float(
+            np.mean([solver.random_welfare(problem, game.episode_length) for problem in game.problems])
+        )
 
     def qualities(self, policy: Policy, env: Any, episodes: Episodes) -> np.ndarray:
         return _record(policy, env, episodes).values.sum(axis=1)
@@ -176,14 +178,13 @@ class MarketplaceFamily(Family):
     def return_is_quality(self, game: MarketplaceGame) -> bool:
         return game.reward_signal == "team" and len(game.problems) == 1
 
-    def episode_steps(self, game: MarketplaceGame) -> int:
-        return game.horizon
-
     def composing(self, game: MarketplaceGame) -> Composing:
         """Each client is an optimistic bandit at each task, with a step size that suits the budget."""
-        tries = game.horizon / game.model.capacity.shape[1]  # of each service by a client, in an episode
+        tries = (
+            game.episode_length / game.model.capacity.shape[1]
+        )  # of each service by a client, in an episode
         episodes = math.ceil(
-            min(_COMPOSING_TRIES / tries, _COMPOSING_STEPS / len(game.agents) / game.horizon)
+            min(_COMPOSING_TRIES / tries, _COMPOSING_STEPS / len(game.agents) / game.episode_length)
         )
         alpha = min(round(30 / min(episodes * tries, _COMPOSING_TRIES), 3), 0.5)
         hope = round(game.highest_value, 3)

@@ -118,6 +118,10 @@ class NetworkGame(Game):
             raise ValueError("this env draws from a pool: see `game.problems`")
         return self.problems[0]
 
+    @property
+    def episode_length(self) -> int:
+        return min(self.rounds, self.max_cycles)
+
     def allocate(self, n_envs: int) -> tuple[State, Info]:
         team = n_envs, len(self.agents)
         priced = (*team, self.model.values.shape[2] if self.view == "candidates" else 0)

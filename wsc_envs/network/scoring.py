@@ -129,12 +129,9 @@ class NetworkFamily(Family):
     def return_is_quality(self, game: NetworkGame) -> bool:
         return game.reward_signal == "team" and len(game.problems) == 1
 
-    def episode_steps(self, game: NetworkGame) -> int:
-        return min(game.rounds, game.max_cycles)
-
     def composing(self, game: NetworkGame) -> Composing:
         """Each agent is a bandit on its own reward, which rises exactly when the team's value does."""
-        episodes = math.ceil(min(160_000, 32_000_000 / len(game.agents)) / self.episode_steps(game))
+        episodes = math.ceil(min(160_000, 32_000_000 / len(game.agents)) / game.episode_length)
         cooling = {"start": 1.0, "end": 0.01, "episodes": episodes}
         alpha = 0.1 if game.reward_signal == "individual" else 0.02  # the team's reward is far noisier
         settings = {"gamma": 0.0, "alpha": alpha, "epsilon": cooling}

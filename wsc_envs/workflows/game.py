@@ -111,6 +111,10 @@ class WorkflowGame(Game):
             raise ValueError("this env draws from a pool: see `game.problems`")
         return self.problems[0]
 
+    @property
+    def episode_length(self) -> int:
+        return min(self.n_rounds, self.max_cycles)
+
     def allocate(self, n_envs: int) -> tuple[State, Info]:
         model, team = self.model, (n_envs, len(self.agents))
         n_mixtures = model.factors["index"][model.factors["kind"] == CLOSE].max(initial=0) + 1
