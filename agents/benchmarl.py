@@ -172,6 +172,7 @@ class _ExperimentPolicy(BatchPolicy):
         self._experiment, self._envs = experiment, experiment.test_env.experiment_batches[-1]
         self._exploration = ExplorationType.DETERMINISTIC if deterministic else ExplorationType.RANDOM
         self.identify, self.episode = self._envs.identify, self._envs.episode
+        self.action_space = self._envs.agent_action_space
         self.reset()
 
     def reset(self) -> None:

@@ -26,10 +26,20 @@ class Observed(NamedTuple):
     """What a batch of teams sees in one step."""
 
     observations: np.ndarray  # [env, agent, ...], without masks
-    # [env, agent, action] int8. None for continuous actions, or in your own call on dicts that hold no mask.
-    masks: np.ndarray | None
+    masks: np.ndarray | None  # [env, agent, action] int8; None for continuous actions
     info: Mapping[str, np.ndarray]  # each [env, agent, ...]
     state: np.ndarray | None  # [env, feature], for a policy that is `centralised`
+
+
+class _WithoutMasks(Observed):
+    """`np.where(None, ...)` would take every action for illegal, and say nothing."""
+
+    @property
+    def masks(self) -> np.ndarray | None:  # type: ignore[override]
+        raise ValueError(
+            "these dicts hold no mask, so the number of actions is unknown. "
+            "Set policy.action_space = env.action_space(agent)."
+        )
 
 
 class BatchPolicy(abc.ABC):
@@ -40,6 +50,7 @@ class BatchPolicy(abc.ABC):
     Attributes:
         centralised: Whether `act` is given the global state.
         identify: Whether each observation ends with the agent's index, as in a batch with `identify=True`.
+        action_space: One agent's. It is needed only to call the policy yourself on dicts without masks.
 
     Examples:
         >>> import pettingzoo, wsc_envs
@@ -52,6 +63,7 @@ class BatchPolicy(abc.ABC):
 
     centralised = False
     identify = False
+    action_space: Any = None
 
     @abc.abstractmethod
     def act(self, observed: Observed) -> Any:
@@ -69,7 +81,9 @@ class BatchPolicy(abc.ABC):
         reports = [(infos or {}).get(agent) or {} for agent in observations]
         seen, masks = zip(*map(split_mask, observations.values(), reports), strict=True)
         keys = [key for key in reports[0] if key != "action_mask" and all(key in one for one in reports)]
-        observed = Observed(
+        if masks[0] is None and isinstance(self.action_space, spaces.Discrete):
+            masks = (np.ones(self.action_space.n, np.int8),) * len(masks)
+        observed = (_WithoutMasks if masks[0] is None and self.action_space is None else Observed)(
             identified(np.array([seen])) if self.identify else np.array([seen]),
             None if masks[0] is None else np.array([masks]),
             {key: np.array([[report[key] for report in reports]]) for key in keys},
@@ -83,10 +97,10 @@ class RandomPolicy(BatchPolicy):
     """Uniform among the legal actions of `action_space`, which is one agent's."""
 
     def __init__(self, action_space: Any, seed: int = 0) -> None:
-        self._space, self._rng = action_space, np.random.default_rng(seed)
+        self.action_space, self._rng = action_space, np.random.default_rng(seed)
 
     def act(self, observed: Observed) -> np.ndarray:
-        space, shape = self._space, observed.observations.shape[:2]
+        space, shape = self.action_space, observed.observations.shape[:2]
         if not isinstance(space, spaces.Discrete):
             return self._rng.uniform(space.low, space.high, (*shape, *space.shape))
         actions = self._rng.integers(space.n, size=shape)

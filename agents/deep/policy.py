@@ -39,7 +39,7 @@ class NetworkPolicy(BatchPolicy):
     """
 
     def __init__(self, actor: Actor, settings: Settings, rng: np.random.Generator, episode: int = 0) -> None:
-        self.actor, self.episode = actor, episode
+        self.actor, self.episode, self.action_space = actor, episode, actor.layout.actions
         self.greedy, self.identify = bool(settings.greedy), bool(settings.identify)
         self._settings, self._rng = settings, rng
         self.reset()

@@ -2,7 +2,7 @@
 
 import contextlib
 import inspect
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
@@ -14,11 +14,22 @@ from servicezoo_core.checks import whole
 from servicezoo_core.policies import BatchPolicy, Observed
 
 
-def _lost_its_normalizer(model: Any) -> bool:
-    """An on-policy model keeps an unscaled observation, in its file too, only under `VecNormalize`."""
-    unscaled = model._last_original_obs if hasattr(model, "rollout_buffer") else None
+def _refuse_a_lost_normalizer(model: Any) -> None:
+    """An on-policy model's file has an unscaled observation only under `VecNormalize`; others' always do."""
+    unscaled = model._last_original_obs
     parts = unscaled.values() if isinstance(unscaled, dict) else () if unscaled is None else (unscaled,)
-    return any(part.dtype.kind == "f" for part in parts) and not getattr(model, "raw_observations", False)
+    if not any(part.dtype.kind == "f" for part in parts) or getattr(model, "raw_observations", False):
+        return
+    remedy = "Pass normalizer=VecNormalize.load(path, vec_env(env))"
+    if hasattr(model, "rollout_buffer"):
+        raise ValueError(
+            f"this model was trained under VecNormalize, which its file does not hold. {remedy}."
+        )
+    if model.get_env() is None or not model.replay_buffer.size():
+        raise ValueError(
+            f"a saved {type(model).__name__} does not say whether it was trained under VecNormalize. "
+            f"{remedy}, or normalizer=False if it was not."
+        )
 
 
 def _slots(array: Any) -> np.ndarray:
@@ -49,7 +60,7 @@ class ModelPolicy(BatchPolicy):
         self, model: Any, deterministic: bool, normalizer: VecNormalize | None, n_stack: int
     ) -> None:
         self.model, self.deterministic = model, deterministic
-        self._normalizer, self._n_stack = normalizer, n_stack
+        self.action_space, self._normalizer, self._n_stack = model.action_space, normalizer, n_stack
         self._takes_masks = "action_masks" in inspect.signature(model.predict).parameters
         self.reset()
 
@@ -111,7 +122,7 @@ def as_policy(
     model: BaseAlgorithm,
     deterministic: bool = True,
     *,
-    normalizer: VecNormalize | None = None,
+    normalizer: VecNormalize | Literal[False] | None = None,
     n_stack: int | None = None,
 ) -> ModelPolicy:
     """Make a policy of a model trained on `vec_env`, on a Gymnasium env, or through SuperSuit.
@@ -124,6 +135,7 @@ def as_policy(
         deterministic: Whether to take the most likely action. Agents that see the same and must act
             differently, as in the markets, need False.
         normalizer: Scales observations, without moving its statistics. By default that of the model's env.
+            False says that there was none, which a saved off-policy model cannot say itself.
         n_stack: The frames in each observation. By default those of the `VecFrameStack` of the model's env.
 
     Returns:
@@ -140,15 +152,12 @@ def as_policy(
     """
     if not isinstance(model, BaseAlgorithm):
         raise ValueError(f"as_policy takes a Stable-Baselines3 model, not {type(model).__name__}")
-    normalizer, envs = normalizer or model.get_vec_normalize_env(), model.get_env()
-    if normalizer is None and _lost_its_normalizer(model):
-        raise ValueError(
-            "this model was trained under VecNormalize, which its file does not hold. "
-            "Pass normalizer=VecNormalize.load(path, vec_env(env))."
-        )
+    envs = model.get_env()
+    if normalizer is None and (normalizer := model.get_vec_normalize_env()) is None:
+        _refuse_a_lost_normalizer(model)
     if n_stack is None:
         stack: Any = None if envs is None else unwrap_vec_wrapper(envs, VecFrameStack)
         n_stack = 1 if stack is None else stack.stacked_obs.n_stack
     if whole("n_stack", n_stack, 1) > 1 and not isinstance(model.observation_space, spaces.Box):
         raise ValueError('frames can be stacked only in a Box view, such as view="flat"')
-    return ModelPolicy(model, deterministic, normalizer, n_stack)
+    return ModelPolicy(model, deterministic, normalizer or None, n_stack)

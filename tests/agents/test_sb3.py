@@ -183,6 +183,20 @@ def test_a_policy_scales_observations_as_in_training(tmp_path):
     np.testing.assert_equal(*played)
 
 
+@pytest.mark.parametrize("scales", [False, True])
+def test_a_saved_off_policy_model_must_be_told_whether_it_was_normalized(scales, tmp_path):
+    env = continuous_market()
+    envs = VecNormalize(sb3.vec_env(env, 2)) if scales else sb3.vec_env(env, 2)
+    model = SAC("MlpPolicy", envs, buffer_size=100, seed=0).learn(64)
+    model.save(tmp_path / "model")
+    for given in None, sb3.vec_env(env, 2):
+        loaded = SAC.load(tmp_path / "model", given)
+        with pytest.raises(ValueError, match="or normalizer=False"):
+            sb3.as_policy(loaded)
+    told, seen = sb3.as_policy(loaded, normalizer=scales and envs), env.reset(seed=0)
+    np.testing.assert_equal(told(*seen), sb3.as_policy(model)(*seen))
+
+
 @pytest.mark.parametrize(
     ("view", "expected"), [("index", [[20, 0], [20, 1]]), ("price", [[2, 1, 0], [2, 0, 1]])]
 )

@@ -11,13 +11,15 @@ import pytest
 from servicezoo_bench.jobs import dependencies, sources
 
 READER = """
-import importlib, pathlib
+import importlib, os, pathlib, subprocess, sys
 import my_agent
 
-def make(env, seed, files=(), folder=None, package=None):
+def make(env, seed, files=(), folder=None, package=None, asks=False):
     paths = [*map(pathlib.Path, files), *pathlib.Path(folder or "absent").glob("*")]
     paths += pathlib.Path().glob("unnamed.txt")
-    action = importlib.import_module(package).ACTION if package else 0
+    action = importlib.import_module(package).ACTION if package else int(os.getenv("MY_ACTION", 0))
+    if asks:
+        action = int(subprocess.check_output([sys.executable, "-Ic", "print(open('asked').read())"]))
     return my_agent.Agent(env, seed, action + sum(int(path.read_text()) for path in paths))
 """
 PAYING_ENV = """
@@ -101,6 +103,23 @@ def test_an_edit_to_a_file_that_the_agent_reads(quality, started, name, settings
         write(name, str(action))
         assert quality(**settings) == quality(**settings) == expected[action]
     assert len(started) == 2
+
+
+def test_a_change_to_a_variable_that_the_agent_reads(quality, started, monkeypatch, tmp_path):
+    expected = [quality(files=[write("plain.txt", action)]) for action in "01"]
+    started.clear()
+    assert quality() == expected[0]
+    for unread in "first", "second":
+        monkeypatch.setenv("MY_ACTION", "0" * 20 + "1")
+        monkeypatch.setenv("UNREAD", unread)
+        assert quality() == expected[1]
+    assert len(started) == 2
+    assert not any("0" * 20 + '1"' in path.read_text() for path in tmp_path.rglob("*.json"))
+
+
+def test_a_run_that_asks_another_program_is_never_reused(quality):
+    for action in "01":
+        assert quality(files=[write("asked", action)]) == quality(asks=True)
 
 
 def test_a_new_file_in_a_named_folder(quality):

@@ -147,6 +147,19 @@ def test_a_refused_task_and_a_failed_one_are_marked_and_never_count_as_0(tmp_pat
     assert np.isnan(results.iqm)
 
 
+def test_a_last_policy_does_not_stand_for_the_earlier_ones(tmp_path):
+    def train(envs, budget, report):
+        envs.reset()
+        for _ in range(budget // envs.num_envs):
+            envs.step(envs.action_masks().argmax(axis=-1))
+        report(family_of(envs).solution(envs.game).policy)
+
+    results = suite(train, tmp_path, tasks="drift,search", **QUICKLY)
+    assert "each tenth of its budget" in results.missing["drift"]
+    assert results.scores == pytest.approx({"search": 1})
+    np.testing.assert_allclose(results.comparison.outcomes["search"].curves, [[0] * 8 + [1] * 2] * 2)
+
+
 def test_tuning_never_meets_a_reported_seed_or_a_test_problem():
     assert not set(protocol.TUNING_SEEDS) & set(range(protocol.SEEDS))
     for task in protocol.chosen_tasks("unseen"):

@@ -36,16 +36,15 @@ class Recurrent(BatchPolicy):
     centralised = True
 
     def __init__(self, n_actions):
-        self.n_actions = n_actions
+        self.n_actions, self.action_space = n_actions, gymnasium.spaces.Discrete(n_actions)
 
     def reset(self):
         self.memory = 0
 
     def act(self, observed):
-        n_envs, n_agents = observed.observations.shape[:2]
+        masks, n_agents = observed.masks, observed.observations.shape[1]
         self.memory = self.memory + 1 + np.rint(observed.state * 7).astype(int).sum(axis=1)
         wanted = (self.memory[:, None] + np.arange(n_agents)) % self.n_actions
-        masks = np.ones((n_envs, n_agents, self.n_actions)) if observed.masks is None else observed.masks
         return (masks * (1 + (np.arange(self.n_actions) == wanted[..., None]))).argmax(axis=2)
 
 
@@ -201,3 +200,9 @@ def test_a_batch_policy_is_given_masks_where_every_action_is_legal(wrap, make_en
     env = make_env("wsc/marketplace-v0", rounds=3)
     plain = evaluate(lambda observations, infos: dict.fromkeys(observations, 1), env)
     assert evaluate(Second(), wrap(env)).quality == pytest.approx(plain.quality)
+
+    policy = Second()
+    with pytest.raises(ValueError, match=r"Set policy\.action_space"):
+        policy(*env.reset(seed=0))
+    policy.action_space = env.action_space(env.agents[0])
+    assert set(policy(*env.reset(seed=0)).values()) == {1}

@@ -16,6 +16,7 @@ from servicezoo_core.game import Policy
 NUM_ENVS = 64
 BATCH_SETTINGS = ("num_envs", "identify")  # the runner's; a learner gets those that it names
 _STEPS_EACH, _FEWEST_ENVS = 400, 4  # a small budget gets a small batch, so that episodes end
+_ROLLOUT = 32  # steps of the batch that may pass between two reports, however small the budget
 
 
 def batch_seed(*seeds: int) -> int:
@@ -56,6 +57,7 @@ def train_on_batch(trainer: Trainer, train: Callable[..., Any], learner: Any = N
     )
     envs = _RunEnvs(env.game, size, autoreset_mode="SAME_STEP", max_cycles=env.max_cycles, identify=identify)
     envs.run_seed, reported, returned = trainer.seed, None, None
+    trainer.patience = max(budget.limit / 10, _ROLLOUT * size)
 
     def report(policy: Policy) -> None:
         nonlocal reported

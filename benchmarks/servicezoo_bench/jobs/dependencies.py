@@ -1,7 +1,7 @@
 """What other people's code depends on. It cannot be known beforehand, so it is recorded as the run goes.
 
-A worker notes the packages that it has loaded and the files that it has read. The process that started
-the sweep hashes those, and reuses the run only while that hash stays the same.
+A worker notes the packages that it has loaded, and the files and environment variables that it has read.
+The process that started the sweep hashes those, and reuses the run only while that hash stays the same.
 """
 
 import contextlib
@@ -10,9 +10,11 @@ import os
 import sys
 import sysconfig
 import time
+import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import psutil
 
@@ -20,11 +22,14 @@ from servicezoo_bench.jobs import sources
 from servicezoo_bench.jobs.job import Job
 from servicezoo_core.jit.cache import cache_folder
 
-Dependencies = dict[str, Any]  # "packages": the places of each that is not installed; "data": paths
+# "packages": the places of each that is not installed; "data": paths; "variables": names, never values;
+# "unknown": whether it asked another program or machine, whose answer may be any next time.
+Dependencies = dict[str, Any]
 MAX_FILES = 100_000  # in one folder; a run that names a larger one is never reused
 _LARGE = 2**26  # bytes; the size and the date stand for the contents of a larger file
 _CODE_SUFFIXES = (*sources.SOURCE_SUFFIXES, ".so", ".pyd", ".dll", ".dylib")
 _KNOWN_BY_VERSION = ("numpy", "numba", "llvmlite", "scipy", "torch")  # where they are installed
+_ASKING_OTHERS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "socket.connect")
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", sysconfig.get_path("stdlib"))
 
 
@@ -32,19 +37,56 @@ def _is_installed(path: Path) -> bool:
     return "site-packages" in path.parts or "dist-packages" in path.parts
 
 
-class _OpenedFiles:
-    """The files of all the traced runs of this process, since a module may keep what it has read."""
+def _asker() -> tuple[str, bool]:
+    """The package nearest on the call stack, past Python's own and this file, and whether it is installed."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package not in sys.stdlib_module_names and frame.f_globals is not globals():
+            return package, _is_installed(Path(frame.f_code.co_filename))
+    return "", True
+
+
+class _Listener:
+    """What all the traced runs of this process have read, since a module may keep it.
+
+    Attributes:
+        learners: The packages of the run under way. Others that are installed may start programs freely,
+            as many do on import.
+    """
 
     def __init__(self) -> None:
-        self.listening = False
+        self.listening = self.asked_others = False
+        self.learners: set[str] = set()
         self.read: set[str] = set()
         self.written: set[str] = set()
+        self.variables: set[str] = set()
         sys.addaudithook(self._hear)
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and self.listening and not isinstance(arguments[0], int):
             is_output = arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
             (self.written if is_output else self.read).add(os.path.abspath(os.fsdecode(arguments[0])))
+        elif event in _ASKING_OTHERS and self.listening:
+            package, installed = _asker()
+            is_theirs = package in self.learners or not installed
+            self.asked_others |= is_theirs and package not in sources.OUR_PACKAGES
+
+    @contextlib.contextmanager
+    def on(self, learners: set[str]) -> Iterator[None]:
+        """Listen during the block. Reading a variable raises no audit event, so its lookup is replaced."""
+        lookup = type(os.environ).__getitem__
+
+        def noting(variables: Any, name: str) -> str:
+            if variables is os.environ and _asker()[0] not in (*sources.OUR_PACKAGES, *_KNOWN_BY_VERSION):
+                self.variables.add(name)
+            return lookup(variables, name)
+
+        self.listening, self.asked_others, self.learners = True, False, learners
+        try:
+            with mock.patch.object(type(os.environ), "__getitem__", noting):
+                yield
+        finally:
+            self.listening = False
 
     def data(self, *outside: Path) -> set[str]:
         skipped = [*_SYSTEM, cache_folder(), *outside]
@@ -58,7 +100,7 @@ class _OpenedFiles:
         }
 
 
-_opened_files = functools.cache(_OpenedFiles)  # a hook cannot be removed, so there is only one
+_listener = functools.cache(_Listener)  # a hook cannot be removed, so there is only one
 
 
 def _loaded_modules(own: Iterable[str]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -88,15 +130,13 @@ def tracing(job: Job, folder: Path) -> Iterator[Dependencies]:
     if not job.traced:
         yield found
         return
-    opened = _opened_files()
-    opened.listening = True
-    try:
+    heard, named = _listener(), [*job.config["modules"], job.config["learner"].partition(":")[0]]
+    with heard.on({module.partition(".")[0] for module in named}):
         yield found
-    finally:
-        opened.listening = False
     ours = [place for name in sources.OUR_PACKAGES for place in sources.locations(name)]
     found["packages"] = _loaded_packages(sources.module_names(job.files))
-    found["data"] = sorted({*job.paths, *opened.data(folder, *ours)})
+    found["data"] = sorted({*job.paths, *heard.data(folder, *ours)})
+    found["variables"], found["unknown"] = sorted(heard.variables), heard.asked_others
 
 
 def has_stale_modules(jobs: Iterable[Job]) -> bool:
@@ -124,7 +164,7 @@ class Stamps:
     """Hashes of dependencies as they were when a sweep began. None stands for "cannot tell"."""
 
     def __init__(self) -> None:
-        self._began = time.time()
+        self._began, self._variables = time.time(), dict(os.environ)
         self._of_path = functools.cache(self._hash_path)
         # Some packages add a folder of their own to the path, but only once they are imported.
         search = [folder for folder in sys.path if not _is_installed(Path(folder).parent)]
@@ -158,4 +198,5 @@ class Stamps:
                 parts += self._of_package(name, theirs)
         except OSError:
             return None
-        return None if None in parts else sources.digest(parts)
+        values = [self._variables.get(name) for name in used.get("variables", ())]
+        return None if None in parts or used.get("unknown") else sources.digest([parts, values])

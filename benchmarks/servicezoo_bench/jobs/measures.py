@@ -29,6 +29,9 @@ def _against_optimum(trainer: Trainer, scorer: FamilyScorer, returns: np.ndarray
     along = [point.scores for point in trainer.points[:-1]]
     if not along and trainer.budget.used["steps"]:
         return {}  # a batched learner that reported nothing
+    later = list(zip(trainer.marks, trainer.points[:-1], strict=False))[len(along) // 2 :]
+    if any(point.used[trainer.budget.unit] - mark > trainer.patience for mark, point in later):
+        return {}  # a later policy would stand for the earlier ones, and flatter the run
     along = along or [trainer.points[-1].scores]
     metrics = {
         f"late_{name}": float(np.mean([one[name] for one in along[len(along) // 2 :]]))

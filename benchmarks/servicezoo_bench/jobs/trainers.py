@@ -3,6 +3,7 @@
 import abc
 import bisect
 import contextlib
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,7 +35,10 @@ class Trainer(abc.ABC):
         points: One for each mark that has been passed, and after `run` one more for the end.
         learner: What `run` has trained, if that can be saved.
         described: The learner's account of itself.
+        patience: How much of the budget may pass between a mark and the score that stands for it.
     """
+
+    patience = math.inf
 
     def __init__(self, job: Job, folder: Path, views: Sequence[str] = ()) -> None:
         self.name, self.seed, self.samples = (job.config[key] for key in ("learner", "seed", "samples"))

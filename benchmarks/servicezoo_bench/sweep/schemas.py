@@ -85,6 +85,8 @@ class _Config(Schema):
 class _Dependencies(Schema):
     packages: dict[str, list[str]] = {}
     data: list[str] = []
+    variables: list[str] = []
+    unknown: bool = False
     stamp: str | None = None
 
 

@@ -33,7 +33,15 @@ def _curve(task: Task, record: Mapping[str, Any]) -> list[float]:
     values = [point[task.curve_metric] for point in record["curve"]]
     if len(values) == 1 and not record["metrics"].get("steps"):  # a rule, on a problem that stands still
         return values * SPANS
-    return np.reshape(values[:-1], (SPANS, -1)).mean(axis=1).tolist() if len(values) > 1 else []
+    if len(values) < 2:
+        return []
+    # A score that came over a tenth of the budget late does not count yet. Before the first, play is random.
+    shares = (
+        np.array([point["steps"] for point in record["curve"][:-1]]) / record["config"]["budget"]["steps"]
+    )
+    due = np.arange(1, len(shares) + 1) / len(shares) + 1 / SPANS
+    known = np.minimum(np.searchsorted(shares, due, side="right"), np.arange(1, len(shares) + 1))
+    return np.array([0.0, *values])[known].reshape(SPANS, -1).mean(axis=1).tolist()
 
 
 def _outcome(task: Task, runs: Mapping[int, Mapping[str, Any]]) -> Outcome:
@@ -43,7 +51,7 @@ def _outcome(task: Task, runs: Mapping[int, Mapping[str, Any]]) -> Outcome:
         if record["status"] != "ok":
             return Outcome(status="failed", reason=f"seed {seed}: {record.get('error', 'not run')}")
         if record["metrics"].get(task.metric) is None:
-            remedy = "A batched learner must call report(policy) as it trains."
+            remedy = "A batched learner must call report(policy) at least once in each tenth of its budget."
             return Outcome(status="failed", reason=f"seed {seed} has no {task.metric}. {remedy}")
     first, curves = next(iter(runs.values())), [_curve(task, record) for record in runs.values()]
     metrics = {name: [one["metrics"].get(name) for one in runs.values()] for name in first["metrics"]}
