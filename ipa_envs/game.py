@@ -146,11 +146,12 @@ class MarketGame(Game):
         return viewer.Rounds(numbers + 1, world.state.offered[env, numbers % kept], demands)
 
     def states(self, world: World) -> np.ndarray:
-        return states(world.state, world.frame.cycles, self.model.seats, *self._demand_grid)
+        state = world.state
+        return states(state.price, state.demands, world.frame.cycles, self.model.seats, self._demand_grid)
 
     @functools.cached_property
-    def _demand_grid(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.market.each("max_demand"), self.market.each("demand_steps")
+    def _demand_grid(self) -> np.ndarray:
+        return np.array([self.market.each("max_demand"), self.market.each("demand_steps")], float)
 
     def _headline(self, world: World, env: int) -> str:
         played, price = world.frame.cycles[env], viewer.amounts(world.state.price[env])

@@ -214,16 +214,21 @@ CONTINUOUS = _rules(_ticks_continuous)
 
 @compiled
 def states(
-    state: State, cycles: np.ndarray, seats: np.ndarray, top: np.ndarray, steps: np.ndarray
+    price: np.ndarray, demands: np.ndarray, cycles: np.ndarray, seats: np.ndarray, grid: np.ndarray
 ) -> np.ndarray:
-    """[env, feature]: the prices, then each client's last demands, which are 0 before the first round."""
-    n_envs, kept, _, count = state.demands.shape
+    """[env, feature]: the prices, then each client's last demands, which are 0 before the first round.
+
+    `grid` is [the highest demand and its ticks, resource].
+    """
+    n_envs, kept, _, count = demands.shape
     result = np.zeros((n_envs, (1 + len(seats)) * count), np.float32)
-    for env in range(n_envs):
-        slot = (cycles[env] - 1) & (kept - 1)
-        for resource in range(count):
-            result[env, resource] = state.price[env, resource]
-            for place in range(len(seats) if cycles[env] else 0):
-                amount = state.demands[env, slot, place, resource] * top[resource] / steps[resource]
-                result[env, (1 + seats[place]) * count + resource] = min(amount, top[resource])
+    for resource in range(count):
+        top, ticks = grid[0, resource], grid[1, resource]
+        for env in range(n_envs):
+            result[env, resource] = price[env, resource]
+        for place in range(len(seats)):
+            column = np.uint64((1 + seats[place]) * count + resource)
+            for env in range(n_envs):
+                asked = demands[env, np.uint64((cycles[env] - 1) & (kept - 1)), place, resource]
+                result[env, column] = min(asked * top / ticks, top) if cycles[env] else 0.0
     return result

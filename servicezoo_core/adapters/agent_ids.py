@@ -20,5 +20,9 @@ def identified(observations: np.ndarray) -> np.ndarray:
     n_envs, n_agents = observations.shape[:2]
     is_box = observations.dtype.kind == "f"
     tags = np.eye(n_agents, dtype=observations.dtype) if is_box else np.arange(n_agents)[:, None]
-    parts = observations.reshape(n_envs, n_agents, -1), np.broadcast_to(tags, (n_envs, *tags.shape))
-    return np.concatenate(parts, axis=2)
+    seen = observations.reshape(n_envs, n_agents, -1)
+    team = np.zeros((1, n_agents, seen.shape[2] + tags.shape[1]), np.result_type(seen, tags))
+    team[0, :, seen.shape[2] :] = tags
+    tagged = team.repeat(n_envs, axis=0)  # `concatenate` is slow on short rows
+    tagged[:, :, : seen.shape[2]] = seen
+    return tagged

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from typing import Any
 
 import gymnasium
@@ -15,13 +16,33 @@ from servicezoo_core.adapters.base import Adapter
 from servicezoo_core.adapters.batch import OUTSIDE_SPACE
 from servicezoo_core.checks import choice, whole
 from servicezoo_core.game import Game, World
+from servicezoo_core.jit import compiled
 
 _MODES = {name: mode for mode in AutoresetMode for name in (mode.value, mode.name)}
 _NEED_ONE_REWARD_AN_ENV = {
     "RecordEpisodeStatistics": "Make the batch with episode_statistics=True",
     "NormalizeReward": "Use servicezoo_core.wrappers.NormalizeReward",
 }
-_FEW = 4  # when under one env in this many has ended, their last observations are worked out apart
+# The last observations are worked out apart when under one env in `_FEW` has ended, and the batch's
+# observations and states hold more than `_MANY` numbers. Below that, copying the envs costs more.
+_FEW, _MANY = 4, 2**18
+
+
+@compiled
+def _for_each_agent(flags: np.ndarray, n_agents: int) -> np.ndarray:
+    each = np.zeros((len(flags), n_agents), np.bool_)
+    for env in range(len(flags)):
+        if flags[env]:
+            for agent in range(n_agents):
+                each[env, agent] = True
+    return each
+
+
+def _placed(rows: np.ndarray, envs: np.ndarray, n_envs: int) -> np.ndarray:
+    """Some envs' rows, among zeros for the others."""
+    every = np.zeros((n_envs, *rows.shape[1:]), rows.dtype)
+    every[envs] = rows
+    return every
 
 
 def _refuse_gymnasiums_reward_wrappers() -> None:
@@ -94,6 +115,8 @@ class TeamVectorEnv(Adapter, gymnasium.vector.VectorEnv):
             seen = identified_space(seen, len(game.agents))
             if "agent_features" in self.metadata:
                 self.metadata["agent_features"] += tuple(f"is_{agent}" for agent in game.agents)
+        width = len(game.agents) * math.prod(seen.shape or ()) + math.prod(game.state_space.shape)
+        self._is_wide = self.num_envs * width > _MANY
         pair = self._spaces(self._mask_in_observation, seen)
         self.agent_observation_space, self.agent_action_space = pair
         if isinstance(self._agent_axis, slice):
@@ -143,11 +166,17 @@ class TeamVectorEnv(Adapter, gymnasium.vector.VectorEnv):
             info[key] = array.copy()
             info[mask_key] = present.copy()
         if self._mask_in_info:
-            info["action_mask"], info["_action_mask"] = self.action_masks(), present.copy()
+            info["action_mask"], info["_action_mask"] = self._masks_where(present), present.copy()
         return info
 
+    def _masks_where(self, present: np.ndarray) -> np.ndarray:
+        if present is self._every_env or not self._is_wide:
+            return self.action_masks()
+        frame, envs = self.batch.world.frame, present.nonzero()[0]
+        return _placed(frame.masks[frame.mask_row[envs, self._agent_axis]], envs, self.num_envs)
+
     def _flags(self, flags: np.ndarray) -> np.ndarray:
-        return flags.repeat(len(self.possible_agents)).reshape(self.num_envs, -1)
+        return _for_each_agent(flags, len(self.possible_agents))
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Start new episodes. Env i gets `seed + i`, or its entry in a list, where None keeps its stream."""
@@ -203,12 +232,11 @@ class TeamVectorEnv(Adapter, gymnasium.vector.VectorEnv):
         return info
 
     def _finals(self, ended: np.ndarray, envs: np.ndarray) -> dict[str, Any]:
-        few = len(envs) * _FEW < self.num_envs
-        world = self.batch.part(envs) if few else self.batch.world
+        apart = self._is_wide and len(envs) * _FEW < self.num_envs
+        world = self.batch.part(envs) if apart else self.batch.world
         finals = [self._observations(world), self.game.states(world)]
-        for place, rows in enumerate(finals if few else ()):
-            finals[place] = np.zeros((self.num_envs, *rows.shape[1:]), rows.dtype)
-            finals[place][envs] = rows
+        if apart:
+            finals = [_placed(rows, envs, self.num_envs) for rows in finals]
         return {
             "final_obs": self._with_masks(finals[0]),
             "_final_obs": ended,

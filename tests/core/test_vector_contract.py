@@ -115,10 +115,12 @@ def test_a_wrapper_is_never_dropped(make_env):
             vectorize(env, 2)
 
 
+@pytest.mark.parametrize("counts_as_wide", [False, True])
 @pytest.mark.parametrize("view", ["index", "flat"])
 def test_finals_and_statistics_equal_those_of_a_batch_that_waits(
-    team_id, view, make_env, random_actions, rng
+    team_id, view, counts_as_wide, make_env, random_actions, rng, monkeypatch
 ):
+    monkeypatch.setattr("servicezoo_core.adapters.vector._MANY", 0 if counts_as_wide else 2**40)
     small = SMALL if team_id == "wsc/team-v0" else {}
     env = make_env(team_id, view=view, max_cycles=9, **small)
     ours = vectorize(env, 12, autoreset_mode="SameStep", episode_statistics=True)
@@ -137,6 +139,8 @@ def test_finals_and_statistics_equal_those_of_a_batch_that_waits(
             counts.add(ended.sum())
             assert np.array_equal(info["final_obs"][ended], last[ended])
             assert np.array_equal(info["final_state"][ended], waits.state()[ended])
+            if "action_mask" in info:
+                assert np.array_equal(info["final_info"]["action_mask"][ended], waits.action_masks()[ended])
             assert np.allclose(info["episode"]["r"][ended], returns[ended])
             assert np.array_equal(info["episode"]["l"], lengths * ended)
             returns[ended], lengths[ended] = 0, 0

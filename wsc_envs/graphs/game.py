@@ -30,9 +30,8 @@ def _states(node: np.ndarray, walked: np.ndarray) -> np.ndarray:
     for env in range(len(node)):
         for agent in range(n_agents):
             states[env, agent] = node[env, agent]
-        flags, services = states[env, n_agents:], walked[env]
-        for edge in range(len(services)):
-            flags[edge] = services[edge] != NONE
+        for edge in range(np.uint64(walked.shape[1])):  # unsigned, so that the loop is vectorized
+            states[env, np.uint64(n_agents) + edge] = walked[env, edge] != NONE
     return states
 
 
