@@ -16,6 +16,7 @@ from servicezoo_core.jit.cache import CodeCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _AS_PYTHON = bool(numba.config.DISABLE_JIT)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}  # nothing is called from C
 
 
 def kernel(function: Function) -> Function:
@@ -25,7 +26,7 @@ def kernel(function: Function) -> Function:
     named tuples of arrays free to pass. So it may not allocate, and it must not return an
     array to a `compiled` function.
     """
-    options = {**internals.NO_REFERENCE_COUNTS, "forceinline": True, "error_model": "numpy"}
+    options = {**internals.NO_REFERENCE_COUNTS, **internals.ONLY_INLINED, **_OPTIONS, "forceinline": True}
     function.jit_options = options  # type: ignore[attr-defined]
     return register_jitable(**options)(function)
 
@@ -34,7 +35,7 @@ def compiled(function: Function) -> Function:
     """Compile an entry point that Python calls, and cache it on disk. It may allocate."""
     if _AS_PYTHON:  # hashes wrap around on purpose
         return np.errstate(all="ignore")(function)
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     internals.use_cache(dispatcher, CodeCache(function))
     return dispatcher
 

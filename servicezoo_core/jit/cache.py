@@ -108,7 +108,7 @@ class CodeCache:
         self._function = function
 
     def path(self, signature: Any, context: Any) -> Path:
-        toolchain = sys.version, numba.__version__, np.__version__, numba.config.BOUNDSCHECK
+        toolchain = sys.version, numba.__version__, np.__version__, numba.config.BOUNDSCHECK, numba.config.OPT
         key = repr(
             (toolchain, internals.processor(context), list(_Description().of((self._function, signature))))
         )

@@ -6,12 +6,33 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, codegen, compiler, types
 from numba.experimental import structref
 from numba.extending import intrinsic
 
 # Without this private option a batch is a hundred times slower, and nothing fails but the canary test.
 NO_REFERENCE_COUNTS = {"_nrt": False}
+
+
+class _InlinedCode(codegen.JITCodeLibrary):
+    """Code that is only linked into its callers. Numba would also optimize and emit it at each level."""
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # which keeps a copy
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+
+
+class _KernelCompiler(compiler.Compiler):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _InlinedCode(self.state.targetctx.codegen(), "kernel")
+
+
+# This saves a quarter of the time to compile, and nothing else depends on it.
+ONLY_INLINED = {"pipeline_class": _KernelCompiler} if hasattr(_InlinedCode, "_get_module_for_linking") else {}
 
 
 @intrinsic
