@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
+SIDE_BY_SIDE := -q -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint site speed test-frameworks test-lowest
+.PHONY: demo test test-bounds lint site speed test-frameworks test-lowest
 
 demo: .venv/.base
 	$(BIN)/servicezoo compose
 
-test: lint site
-	$(BIN)/pytest -q -n 2 --dist loadfile
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/test_properties.py
+test: .venv/.dev
+	$(MAKE) --jobs 2 --output-sync test-bounds lint site
+	$(BIN)/pytest $(SIDE_BY_SIDE) --ignore tests/test_properties.py
+
+test-bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/test_properties.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -36,7 +40,7 @@ test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	.venv-lowest/bin/python tests/lowest_versions.py > .venv-lowest/pins.txt
 	.venv-lowest/bin/python -m pip install --quiet -c constraints.txt -c .venv-lowest/pins.txt -e ".[dev]"
-	.venv-lowest/bin/pytest -q -n 2 --dist loadfile
+	.venv-lowest/bin/pytest $(SIDE_BY_SIDE)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,9 @@
-"""MAPPO on the marketplace, scored on problems that it never met. Needs `pip install "servicezoo[deep]"`."""
+"""MAPPO on the marketplace, scored on problems that it never met: python ppo_marketplace.py [ENV_STEPS]
+
+Needs `pip install "servicezoo[deep]"`.
+"""
+
+import sys
 
 import pettingzoo
 
@@ -10,5 +15,5 @@ train, test = (
     for pool, size in (("train", 200), ("test", 20))
 )
 team = deep.MAPPO(train, seed=0)
-team.train(train, 60_000)
+team.train(train, int(sys.argv[1]) if sys.argv[1:] else 60_000)
 print(wsc_envs.evaluate(team.policy, test))

@@ -15,6 +15,12 @@ import wsc_envs  # noqa: F401
 from servicezoo_core.registry import single_ids, team_ids
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that start processes come late, when those find their compiled code in the cache."""
+    order = {"bench": 1, "test_docs.py": 2, "test_examples.py": 2}
+    items.sort(key=lambda item: order.get(item.nodeid.split("::")[0].split("/")[1], 0))
+
+
 def _make(env_id, **settings):
     if env_id in team_ids():
         return pettingzoo.make("parallel", env_id, **settings)

@@ -9,10 +9,11 @@ import pytest
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SHORT_FORMS = {
     "draw_envs.py": "pictures vacation",
-    "market_studies.py": "--study decay --episodes 50000 --seeds 1",
+    "market_studies.py": "--study decay --episodes 5000 --seeds 1",
     "marketplace_studies.py": "--quick",
     "matrix_games.py": "--seeds 2 --episodes 50",
     "network_studies.py": "--quick",
+    "ppo_marketplace.py": "1000",
     "ppo_report.py": "--only Congestion --scale 0.01 --runs 1",
 }
 ELSEWHERE = {

@@ -1,4 +1,4 @@
-"""Seeded properties of every env. `make test` runs this file again with Numba's bounds checks on."""
+"""Seeded properties of every env. `make test` runs this file with Numba's bounds checks on."""
 
 import gymnasium
 import numpy as np

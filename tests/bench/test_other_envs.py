@@ -88,7 +88,8 @@ def test_a_game_of_ones_own_is_listed_scored_and_swept(tmp_path):
 
     listed = servicezoo("list", "--import", "my_game")["envs"]["mine/couriers-v0"]
     assert (listed["about"], listed["baselines"]) == ("Split up over the best-paid jobs", ["same-job"])
-    servicezoo("bench", "spec.toml", "--workers", "2", "--seeds", "2")
+    for count in "12":  # one process compiles, and then two need not both
+        servicezoo("bench", "spec.toml", "--workers", count, "--seeds", count)
     runs = load_results(folder / "results" / "spec").runs.set_index(["learner", "seed"])
     for seed in 0, 1:
         pay = np.random.default_rng(seed).random((3, 5))

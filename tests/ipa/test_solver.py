@@ -30,7 +30,8 @@ def test_the_optimum_equals_brute_force_on_arbitrary_utilities(seed):
     clients, tolerance = int(random.integers(1, 6 - count)), seed % 3 == 0
     supply = random.integers(2, 3 * clients + 1, count)
     tables = random.uniform(-0.3, 1, (clients, *[3] * count, *[4] * count))
-    utilities = [lambda p, m, table=table: table[*np.append(p, m).astype(int)] for table in tables]
+    cell = (lambda p, m: (p, m)) if count == 1 else (lambda p, m: p.tolist() + m.tolist())
+    utilities = [lambda p, m, table=table: table.item(*map(int, cell(p, m))) for table in tables]
     grids = {"max_price": 2, "max_demand": 3, "price_resolution": 1, "demand_resolution": 1}
     market = Market(clients, supply, utilities=utilities, tolerance=float(tolerance), **grids)
     every = [
