@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -25,7 +26,10 @@ class Estimate(NamedTuple):
         if not self.n:
             return "n/a"
         is_point = self.n < 2 or math.isclose(self.low, self.high, abs_tol=1e-12)
-        return f"{self.value:{style}}" + ("" if is_point else f" [{self.low:{style}}, {self.high:{style}}]")
+        value, low, high = (
+            re.sub(r"^-(?=[0.%]+$)", "", format(one, style)) for one in self[:3]
+        )  # no "-0.00"
+        return value + ("" if is_point else f" [{low}, {high}]")
 
 
 def interval(values: np.ndarray, statistic: Callable[..., Any] = np.mean, resamples: int = RESAMPLES) -> Any:

@@ -70,7 +70,9 @@ def _search(name: str, task: Task) -> dict[str, Any]:
     if name in DEEP:
         # A learning rate that falls to 0 cannot follow a change, and a large batch leaves few updates for it.
         settings: dict[str, Any] = {"num_envs": 64, "anneal": False} if task.changes else {}
-        entropy = [0.2, 0.05, 0.5] if task.track == FIXED else [0.02, 0.005, 0.06]
+        if task.name == "drift":  # the best services keep changing, so the policy must forget
+            settings |= {"weight_decay": 1.0, "learning_rate": 0.03, "gamma": 0.5}
+        entropy = [0.2, 0.05, 0.5] if task.track == FIXED else [0.05, 0.02, 0.1]
         return {"settings": settings, "tune": {"entropy": entropy}}
     if name not in _TEMPORAL_DIFFERENCE and task.name == "bargain":  # curious clients never clear a market
         return {"settings": {"gamma": 0.9, "curiosity": 0.0}, "tune": {"optimism": [2.0, 0.5, 0.0]}}

@@ -28,7 +28,7 @@ _WITHOUT_SCORE = {"unsupported": "n/a", "failed": "failed"}
 
 
 def _point(value: float) -> Measured:
-    return Measured(Estimate(value + 0.0 if round(value, 2) else 0.0, math.nan, math.nan, 1), ".2f")
+    return Measured(Estimate(value, math.nan, math.nan, 1), ".2f")
 
 
 def _cell(outcome: Outcome | None) -> Entry:
@@ -130,7 +130,8 @@ def sections(comparison: Comparison) -> list[Section]:
         ),
         Section(
             "Sample efficiency",
-            "The policy's score during training. A batched learner that never reports has no curve.",
+            "The policy's score during training. A batched learner counts as random until it reports, "
+            "and has no curve if it never does.",
             figures={"sample-efficiency": drawn(figures.efficiency)},
         ),
     ]
