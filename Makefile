@@ -1,15 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
-SIDE_BY_SIDE := -q -n 2 --dist loadfile --no-loadscope-reorder
+SIDE_BY_SIDE := -q -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test test-bounds lint site speed test-frameworks test-lowest
+.PHONY: demo test test-bounds test-rest lint site speed test-frameworks test-lowest
 
 demo: .venv/.base
 	$(BIN)/servicezoo compose
 
 test: .venv/.dev
-	$(MAKE) --jobs 2 --output-sync test-bounds lint site
+	$(MAKE) --jobs 2 lint site
+	$(MAKE) --jobs 2 test-bounds test-rest
+
+test-rest: .venv/.dev
 	$(BIN)/pytest $(SIDE_BY_SIDE) --ignore tests/test_properties.py
 
 test-bounds: .venv/.dev

@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Before anything loads them: no window may open, and tests that run side by side get a core each.
@@ -14,11 +15,18 @@ import ipa_envs  # noqa: F401 - registers its ids
 import wsc_envs  # noqa: F401
 from servicezoo_core.registry import single_ids, team_ids
 
+gc.set_threshold(100_000)  # compiling makes millions of objects, and each collection walks them
 
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that start processes come late, when those find their compiled code in the cache."""
-    order = {"bench": 1, "test_docs.py": 2, "test_examples.py": 2}
-    items.sort(key=lambda item: order.get(item.nodeid.split("::")[0].split("/")[1], 0))
+    """Compile each kernel once: one worker takes the learners, and tests that start processes come later."""
+    order, part = {"agents": -1, "test_docs.py": 1, "test_examples.py": 1, "bench": 2}, {}
+    for item in items:
+        path = item.nodeid.split("::")[0]
+        part[item] = order.get(path.split("/")[1], 0)
+        item.add_marker(pytest.mark.xdist_group("learners" if part[item] < 0 else path))
+    items.sort(key=part.get)
 
 
 def _make(env_id, **settings):

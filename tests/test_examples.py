@@ -9,7 +9,7 @@ import pytest
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SHORT_FORMS = {
     "draw_envs.py": "pictures vacation",
-    "market_studies.py": "--study decay --episodes 5000 --seeds 1",
+    "market_studies.py": "--study decay --episodes 50000 --seeds 1",
     "marketplace_studies.py": "--quick",
     "matrix_games.py": "--seeds 2 --episodes 50",
     "network_studies.py": "--quick",

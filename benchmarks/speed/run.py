@@ -41,7 +41,10 @@ def line(row: Row, peers_python: str, in_env_steps: bool) -> str:
     if rates:
         fastest = max(rates, key=rates.__getitem__)
         ratio = ours["rate"] / rates[fastest]
-        compared = [f"{fastest}: {_rate(rates[fastest], steps)}", f"{ratio:.3g}x"]
+        compared = [
+            f"{fastest}: {_rate(rates[fastest], steps)}",
+            f"{ratio:{',.0f' if ratio >= 100 else '.3g'}}x",
+        ]
     memory = "" if row.ours.function == "command" else f"{ours['megabytes']:,.0f}"
     return f"| {' | '.join([*cells, *compared, memory])} |"
 

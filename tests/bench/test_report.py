@@ -160,6 +160,11 @@ def test_every_composition_claim_finds_its_runs(tmp_path):
     spec = read_spec(find_spec("wsc"))
     spec["experiments"] = [one for one in spec["experiments"] if one["name"].startswith("Fig.")]
     spec["quick"] = {"episodes": 4, "evaluations": 1}
+    for experiment in spec["experiments"]:  # small, in a size that it does not vary
+        (env,) = experiment["envs"] = [
+            {"id": one} if isinstance(one, str) else one for one in experiment["envs"]
+        ]
+        env["settings"] = {"n_states": 10} if "n_services" in env.get("grid", ()) else {"n_services": 20}
     results = bench(spec, tmp_path, workers=1, quick=True, report=False)
     assert results.failed.empty
     for learner in wsc.FORMS.values():

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from servicezoo_core.checks import known_keywords
+from servicezoo_core.pools import is_pool
 from servicezoo_core.registry import register_single, register_team
 from wsc_envs.graphs.game import CompositionGame
 from wsc_envs.graphs.generators import deceptive_problem, random_problem, vacation_problem
@@ -57,10 +58,8 @@ def _generate(
     seed = settings.get("problem_seed", 0)
     own_seeds = "pool" in settings and scenario  # each problem of a pool has its own outages
     arguments = preset.size | given | {"scenario": Scenario(**scenario, seed=None if own_seeds else seed)}
-    if "pool" in settings:
+    if is_pool(settings.get("pool"), settings.get("pool_size")):
         return Pool(preset.generator, settings["pool"], settings.get("pool_size", 200), seed, **arguments)
-    if "pool_size" in settings:
-        raise ValueError('pool_size needs pool="train" or pool="test"')
     return preset.generator(seed=seed, **arguments)
 
 

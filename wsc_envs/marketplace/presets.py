@@ -7,7 +7,7 @@ from typing import Any
 
 from servicezoo_core.checks import known_keywords, whole
 from servicezoo_core.io.files import FilePath
-from servicezoo_core.pools import pool_seeds
+from servicezoo_core.pools import is_pool, pool_seeds
 from servicezoo_core.registry import register_team
 from wsc_envs.catalogs import Catalog, load_catalog
 from wsc_envs.marketplace.game import PRICE_STEP, MarketplaceGame, check_pool_size, checked_pool
@@ -23,9 +23,8 @@ POOL_SIZE = 200
 def _generate(
     seed: int, pool: str | None = None, pool_size: int | None = None, units: Any = None, **arguments: Any
 ) -> list[MarketplaceProblem]:
-    if pool is None and pool_size is not None:
-        raise ValueError('pool_size needs pool="train" or pool="test"')
-    seeds = [seed] if pool is None else pool_seeds(pool, POOL_SIZE if pool_size is None else pool_size, seed)
+    size = POOL_SIZE if pool_size is None else pool_size
+    seeds = pool_seeds(pool, size, seed) if is_pool(pool, pool_size) else [seed]
     if "catalog" in arguments:
         arguments["catalog"] = load_catalog(arguments["catalog"], units=units)
     elif units is not None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from servicezoo_core.checks import fits_memory, known_keywords
 from servicezoo_core.io.files import FilePath
-from servicezoo_core.pools import pool_seeds
+from servicezoo_core.pools import is_pool, pool_seeds
 from servicezoo_core.registry import register_team
 from wsc_envs.catalogs import Catalog
 from wsc_envs.network.game import DEFAULT_ROUNDS, NetworkGame
@@ -64,11 +64,9 @@ def make_game(
         if given:
             raise ValueError(f"{', '.join(given)} cannot be set when a whole problem is given")
         problem = load_network_problem(problem) if isinstance(problem, str | os.PathLike) else problem
-    elif pool is not None:
+    elif is_pool(pool, pool_size):
         size = DEFAULT_POOL_SIZE if pool_size is None else pool_size
         problem = _pool(pool_seeds(pool, size, problem_seed), parts)
-    elif pool_size is not None:
-        raise ValueError('pool_size needs pool="train" or pool="test"')
     else:
         problem = random_network_problem(seed=problem_seed, **parts)
     return NetworkGame(problem, n_agents, rounds=rounds, reward=reward, view=view, max_cycles=max_cycles)

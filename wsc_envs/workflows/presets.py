@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from servicezoo_core.checks import fits_memory, known_keywords
-from servicezoo_core.pools import pool_seeds
+from servicezoo_core.pools import is_pool, pool_seeds
 from servicezoo_core.registry import register_single, register_team
 from wsc_envs.workflows.candidates import as_catalog, refusing_replay
 from wsc_envs.workflows.game import WorkflowGame
@@ -110,10 +110,8 @@ def make_game(problem: Any = None, **settings: Any) -> WorkflowGame:
     if problem is not None and settings:
         raise ValueError(f"{', '.join(settings)} cannot be set when a whole problem is given")
     split, size = settings.pop("pool", None), settings.pop("pool_size", None)
-    if split is not None:
+    if is_pool(split, size):
         problem = _pool(split, size, seed, settings)
-    elif size is not None:
-        raise ValueError('pool_size needs pool="train" or pool="test"')
     elif problem is None:
         problem = random_workflow_problem(seed=seed, **settings)
     elif isinstance(problem, str | os.PathLike):
