@@ -145,6 +145,13 @@ class Game(abc.ABC):
     agent_features: tuple[str, ...] = ()
     problems: Sequence[Any] = (None,)  # what the family solves; with several, each episode draws one
 
+    @functools.cached_property
+    def problem(self) -> Any:
+        """The problem, unless there is a pool of them."""
+        if len(self.problems) > 1:
+            raise ValueError("this env draws from a pool: see `game.problems`")
+        return self.problems[0]
+
     @property
     def needs_agent_ids(self) -> bool:
         """Whether agents that see the same must act differently, so that a shared policy needs their ids."""

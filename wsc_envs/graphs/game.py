@@ -68,6 +68,7 @@ class CompositionGame(Game):
     """
 
     name = "wsc"
+    problem: Problem
     interchangeable = True
     masks: np.ndarray
     agent_features = ("node",)
@@ -109,13 +110,6 @@ class CompositionGame(Game):
         high = np.concatenate((np.full(n_agents, n_nodes - 1), np.ones(n_edges)))
         self.state_space = spaces.Box(0, high.astype(np.float32), dtype=np.float32)
         self.reward_bounds = self._reward_bounds(max(best, 0.0))
-
-    @property
-    def problem(self) -> Problem:
-        """The problem, unless there is a pool of them."""
-        if len(self.problems) > 1:
-            raise ValueError("this env draws from a pool: see `game.problems`")
-        return self.problems[0]
 
     @property
     def needs_agent_ids(self) -> bool:

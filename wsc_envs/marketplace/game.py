@@ -87,6 +87,7 @@ class MarketplaceGame(Game):
     """
 
     name = "marketplace"
+    problem: MarketplaceProblem
     rules = RULES
 
     def __init__(
@@ -147,13 +148,6 @@ class MarketplaceGame(Game):
         )
         high = np.append(moving, self._fixed_state.max(axis=0, initial=self.highest_value))
         self.state_space = spaces.Box(0, high.astype(np.float32), dtype=np.float32)
-
-    @property
-    def problem(self) -> MarketplaceProblem:
-        """The problem, unless the game draws from a pool."""
-        if len(self.problems) > 1:
-            raise ValueError("this env draws from a pool: see `game.problems`")
-        return self.problems[0]
 
     @property
     def episode_length(self) -> int:

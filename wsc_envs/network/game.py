@@ -58,6 +58,7 @@ class NetworkGame(Game):
     """
 
     name = "wsc_network"
+    problem: NetworkProblem
     rules = RULES
     interchangeable = True  # every view says all that sets one agent apart
     agent_features = AGENT_FEATURES
@@ -110,13 +111,6 @@ class NetworkGame(Game):
             np.repeat(np.array([UNBOUND, -self._limit, 0], np.float32), sizes),
             np.repeat(np.array([n_actions - 1, self._limit, 1], np.float32), sizes),
         )
-
-    @property
-    def problem(self) -> NetworkProblem:
-        """The problem, unless this is a pool."""
-        if len(self.problems) > 1:
-            raise ValueError("this env draws from a pool: see `game.problems`")
-        return self.problems[0]
 
     @property
     def episode_length(self) -> int:

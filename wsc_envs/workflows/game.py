@@ -68,6 +68,7 @@ class WorkflowGame(Game):
     """
 
     name = "wsc_workflow"
+    problem: WorkflowProblem
     rules = RULES
     interchangeable = True  # the observation says everything that sets one agent apart
 
@@ -104,12 +105,6 @@ class WorkflowGame(Game):
         lasts = pool[0].counts - 1 if len(pool) == 1 else [counts[-1] - 1] * self._n_tasks
         highs = np.array([*lasts, *[1] * n_bounds, *[len(pool) - 1] * (len(pool) > 1)], np.float32)
         self.state_space = spaces.Box(np.full_like(highs, UNBOUND), highs)
-
-    @property
-    def problem(self) -> WorkflowProblem:
-        if len(self.problems) > 1:
-            raise ValueError("this env draws from a pool: see `game.problems`")
-        return self.problems[0]
 
     @property
     def episode_length(self) -> int:
