@@ -19,7 +19,7 @@ from servicezoo_core.checks import UnsupportedEnv, fits_memory, known_keywords
 from servicezoo_core.envs import vectorize
 from servicezoo_core.game import OWN_REWARD, Game
 
-SCORED_ROWS = 2**14  # the candidates in a minibatch; more would fall out of the processor's cache
+SCORED_ROWS = 2**14  # the candidates in a minibatch; more would leave a short run too few updates
 LOGITS_PER_ROW = 32  # a scored candidate costs about as much as this many logits of a table
 MINIBATCHES = 8  # in a rollout
 LARGE_TEAM = 64  # agents; such a team has few env steps to spend, so it needs more updates from each
