@@ -117,6 +117,14 @@ def test_a_change_to_a_variable_that_the_agent_reads(quality, started, monkeypat
     assert not any("0" * 20 + '1"' in path.read_text() for path in tmp_path.rglob("*.json"))
 
 
+def test_a_librarys_scan_of_all_variables_does_not_stop_reuse(library, quality, started, monkeypatch):
+    library("site-packages/scanner.py", "import os; ACTION = 0 * len(os.environ.copy())")
+    for job in "12":
+        monkeypatch.setenv("JOB_NUMBER", job)
+        quality(package="scanner")
+    assert len(started) == 1
+
+
 def test_a_run_that_asks_another_program_is_never_reused(quality):
     for action in "01":
         assert quality(files=[write("asked", action)]) == quality(asks=True)

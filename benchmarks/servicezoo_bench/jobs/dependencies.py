@@ -37,12 +37,12 @@ def _is_installed(path: Path) -> bool:
     return "site-packages" in path.parts or "dist-packages" in path.parts
 
 
-def _asker() -> tuple[str, bool]:
-    """The package nearest on the call stack, past Python's own and this file, and whether it is installed."""
+def _asker(learners: set[str]) -> tuple[str, bool]:
+    """The package nearest on the call stack, past Python's own and this file, and whether it is a library."""
     for frame, _ in traceback.walk_stack(sys._getframe()):
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package not in sys.stdlib_module_names and frame.f_globals is not globals():
-            return package, _is_installed(Path(frame.f_code.co_filename))
+            return package, package not in learners and _is_installed(Path(frame.f_code.co_filename))
     return "", True
 
 
@@ -59,7 +59,7 @@ class _Listener:
         self.learners: set[str] = set()
         self.read: set[str] = set()
         self.written: set[str] = set()
-        self.variables: set[str] = set()
+        self.variables: dict[str, set[str]] = {}  # by the package that read them
         sys.addaudithook(self._hear)
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -67,9 +67,8 @@ class _Listener:
             is_output = arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
             (self.written if is_output else self.read).add(os.path.abspath(os.fsdecode(arguments[0])))
         elif event in _ASKING_OTHERS and self.listening:
-            package, installed = _asker()
-            is_theirs = package in self.learners or not installed
-            self.asked_others |= is_theirs and package not in sources.OUR_PACKAGES
+            package, is_library = _asker(self.learners)
+            self.asked_others |= not is_library and package not in sources.OUR_PACKAGES
 
     @contextlib.contextmanager
     def on(self, learners: set[str]) -> Iterator[None]:
@@ -77,8 +76,12 @@ class _Listener:
         lookup = type(os.environ).__getitem__
 
         def noting(variables: Any, name: str) -> str:
-            if variables is os.environ and _asker()[0] not in (*sources.OUR_PACKAGES, *_KNOWN_BY_VERSION):
-                self.variables.add(name)
+            package, is_library = _asker(learners)
+            if variables is os.environ and package not in (*sources.OUR_PACKAGES, *_KNOWN_BY_VERSION):
+                names = self.variables.setdefault(package, set())
+                names.add(name)
+                if is_library and names.issuperset(variables):  # a scan of all, which differ in each shell
+                    names.clear()
             return lookup(variables, name)
 
         self.listening, self.asked_others, self.learners = True, False, learners
@@ -136,7 +139,7 @@ def tracing(job: Job, folder: Path) -> Iterator[Dependencies]:
     ours = [place for name in sources.OUR_PACKAGES for place in sources.locations(name)]
     found["packages"] = _loaded_packages(sources.module_names(job.files))
     found["data"] = sorted({*job.paths, *heard.data(folder, *ours)})
-    found["variables"], found["unknown"] = sorted(heard.variables), heard.asked_others
+    found["variables"], found["unknown"] = sorted(set().union(*heard.variables.values())), heard.asked_others
 
 
 def has_stale_modules(jobs: Iterable[Job]) -> bool:
