@@ -3,12 +3,14 @@
 import ast
 import importlib
 import sys
+import time
 from pathlib import Path
 
 import gymnasium
 import pytest
 
-from servicezoo_bench.jobs import dependencies, sources
+from servicezoo_bench.jobs import sources
+from servicezoo_bench.sweep.stamps import Stamps
 
 READER = """
 import importlib, os, pathlib, subprocess, sys
@@ -139,9 +141,9 @@ def test_a_new_file_in_a_named_folder(quality):
 
 def test_a_file_that_changes_during_the_sweep_is_not_trusted(tmp_path):
     used = {"data": [write(str(tmp_path / "data.txt"), "0")]}
-    stamps = dependencies.Stamps()
-    assert dependencies.Stamps().of(used)
-    dependencies.time.sleep(0.02)  # file systems round their dates
+    stamps = Stamps()
+    assert Stamps().of(used)
+    time.sleep(0.02)  # file systems round their dates
     write(used["data"][0], "1")
     assert stamps.of(used) is None
 

@@ -1,7 +1,6 @@
 """What other people's code depends on. It cannot be known beforehand, so it is recorded as the run goes.
 
 A worker notes the packages that it has loaded, and the files and environment variables that it has read.
-The process that started the sweep hashes those, and reuses the run only while that hash stays the same.
 """
 
 import contextlib
@@ -9,7 +8,6 @@ import functools
 import os
 import sys
 import sysconfig
-import time
 import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -25,15 +23,13 @@ from servicezoo_core.jit.cache import cache_folder
 # "packages": the places of each that is not installed; "data": paths; "variables": names, never values;
 # "unknown": whether it asked another program or machine, whose answer may be any next time.
 Dependencies = dict[str, Any]
-MAX_FILES = 100_000  # in one folder; a run that names a larger one is never reused
-_LARGE = 2**26  # bytes; the size and the date stand for the contents of a larger file
-_CODE_SUFFIXES = (*sources.SOURCE_SUFFIXES, ".so", ".pyd", ".dll", ".dylib")
 _KNOWN_BY_VERSION = ("numpy", "numba", "llvmlite", "scipy", "torch")  # where they are installed
 _ASKING_OTHERS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "socket.connect")
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", sysconfig.get_path("stdlib"))
 
 
-def _is_installed(path: Path) -> bool:
+def is_installed(path: Path) -> bool:
+    """Whether the path lies among installed packages."""
     return "site-packages" in path.parts or "dist-packages" in path.parts
 
 
@@ -42,7 +38,7 @@ def _asker(learners: set[str]) -> tuple[str, bool]:
     for frame, _ in traceback.walk_stack(sys._getframe()):
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package not in sys.stdlib_module_names and frame.f_globals is not globals():
-            return package, package not in learners and _is_installed(Path(frame.f_code.co_filename))
+            return package, package not in learners and is_installed(Path(frame.f_code.co_filename))
     return "", True
 
 
@@ -97,7 +93,7 @@ class _Listener:
             str(path)
             for path in (Path(name) for name in self.read - self.written)
             if path.suffix != ".pyc"
-            and not _is_installed(path)
+            and not is_installed(path)
             and not any(path.is_relative_to(str(folder)) for folder in skipped)
             and path.is_file()
         }
@@ -120,7 +116,7 @@ def _loaded_packages(own: Iterable[str]) -> dict[str, list[str]]:
     for name, contents in _loaded_modules(own):
         if "." not in name:
             places = [Path(one) for one in contents.get("__path__") or [contents.get("__file__")] if one]
-            theirs = [str(place) for place in places if not _is_installed(place)]
+            theirs = [str(place) for place in places if not is_installed(place)]
             if places and (theirs or name not in _KNOWN_BY_VERSION):
                 packages[name] = theirs
     return packages
@@ -150,56 +146,3 @@ def has_stale_modules(jobs: Iterable[Job]) -> bool:
         paths += [Path(contents["__file__"]) for _, contents in loaded if contents.get("__file__")]
     started = psutil.Process().create_time() + 1  # which Linux gives up to a second early
     return any(path.is_file() and path.stat().st_mtime > started for path in set(paths))
-
-
-def _files_under(path: Path) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    for folder, below, names in os.walk(path, followlinks=True):
-        below[:] = [name for name in below if name != "__pycache__" and name[0] != "."]
-        if "sweep.json" in names:  # a sweep's results are no input
-            below.clear()
-        else:
-            yield from filter(Path.is_file, (Path(folder, name) for name in names))
-
-
-class Stamps:
-    """Hashes of dependencies as they were when a sweep began. None stands for "cannot tell"."""
-
-    def __init__(self) -> None:
-        self._began, self._variables = time.time(), dict(os.environ)
-        self._of_path = functools.cache(self._hash_path)
-        # Some packages add a folder of their own to the path, but only once they are imported.
-        search = [folder for folder in sys.path if not _is_installed(Path(folder).parent)]
-        self._locations = functools.cache(functools.partial(sources.locations, search=search))
-
-    def _hash_path(self, path: Path, is_code: bool) -> str | None:
-        installed, parts = _is_installed(path), {}
-        for count, file in enumerate(_files_under(path)):
-            if count > MAX_FILES:
-                return None
-            if is_code and not installed and file.suffix not in _CODE_SUFFIXES:
-                continue  # such as a log; what the run reads of these is among its data
-            status = file.stat()
-            if self._began < status.st_mtime < time.time() + 1:
-                return None  # edited during the sweep, so the run may have seen either version
-            large = status.st_size if installed else (status.st_size, status.st_mtime_ns)
-            parts[file.relative_to(path).as_posix()] = (
-                large if status.st_size > _LARGE else sources.file_digest(file)
-            )
-        return sources.digest(parts) if path.exists() else None
-
-    def _of_package(self, name: str, theirs: list[str]) -> list[str | None]:
-        places = {path.resolve() for path in (*self._locations(name), *map(Path, theirs)) if path.exists()}
-        return [None] if theirs and not places else [self._of_path(place, True) for place in sorted(places)]
-
-    def of(self, used: Dependencies) -> str | None:
-        """One hash of all that a run used."""
-        try:
-            parts = [self._of_path(Path(path), False) for path in used.get("data", ())]
-            for name, theirs in used.get("packages", {}).items():
-                parts += self._of_package(name, theirs)
-        except OSError:
-            return None
-        values = [self._variables.get(name) for name in used.get("variables", ())]
-        return None if None in parts or used.get("unknown") else sources.digest([parts, values])

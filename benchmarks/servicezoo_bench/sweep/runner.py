@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from servicezoo_bench.jobs.dependencies import Stamps
 from servicezoo_bench.jobs.job import Job, Record
 from servicezoo_bench.jobs.metrics import known_metrics
 from servicezoo_bench.jobs.sources import DATA
 from servicezoo_bench.jobs.worker import check_job
 from servicezoo_bench.sweep.engines import execute
 from servicezoo_bench.sweep.plan import Candidate, Cell
+from servicezoo_bench.sweep.stamps import Stamps
 from servicezoo_bench.sweep.store import Store
 from servicezoo_core.checks import UnsupportedEnv, choice
 from servicezoo_core.io.progress import progress_bar
