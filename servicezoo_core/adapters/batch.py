@@ -19,6 +19,7 @@ from servicezoo_core.streams import checked_seed
 MAX_ENVS = 2**20
 TWO_CORES_FROM = 8192  # agents in a batch; below it, waking a thread costs more than it saves
 RUNNING, TERMINATED, TRUNCATED, OUTSIDE_SPACE = 0, 1, 2, 3
+_EVERY = slice(None)
 
 
 class _NoInfo(NamedTuple):
@@ -218,11 +219,11 @@ class Batch:
         shared = {"masks": frame.masks, "max_cycles": frame.max_cycles}
         return World(model, rows(state), rows(info), rows(frame)._replace(**shared))
 
-    def action_masks(self) -> np.ndarray:
-        """A fresh int8 array [env, agent, action]."""
+    def action_masks(self, envs: np.ndarray | slice = _EVERY) -> np.ndarray:
+        """A fresh int8 array [env, agent, action], of all the envs or of `envs`."""
         if not self.discrete:
             raise ValueError("continuous actions have no masks")
-        masks, rows = self.world.frame.masks, self.world.frame.mask_row
+        masks, rows = self.world.frame.masks, self.world.frame.mask_row[envs]
         if len(masks) == 1 and masks.all():  # ten times quicker than copying short rows
             return np.ones((*rows.shape, masks.shape[1]), np.int8)
         return masks.take(rows, axis=0)

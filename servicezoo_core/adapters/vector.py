@@ -172,8 +172,8 @@ class TeamVectorEnv(Adapter, gymnasium.vector.VectorEnv):
     def _masks_where(self, present: np.ndarray) -> np.ndarray:
         if present is self._every_env or not self._is_wide:
             return self.action_masks()
-        frame, envs = self.batch.world.frame, present.nonzero()[0]
-        return _placed(frame.masks[frame.mask_row[envs, self._agent_axis]], envs, self.num_envs)
+        envs = present.nonzero()[0]
+        return _placed(self.batch.action_masks(envs)[:, self._agent_axis], envs, self.num_envs)
 
     def _flags(self, flags: np.ndarray) -> np.ndarray:
         return _for_each_agent(flags, len(self.possible_agents))

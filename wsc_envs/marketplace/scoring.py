@@ -180,9 +180,8 @@ class MarketplaceFamily(Family):
 
     def composing(self, game: MarketplaceGame) -> Composing:
         """Each client is an optimistic bandit at each task, with a step size that suits the budget."""
-        tries = (
-            game.episode_length / game.model.capacity.shape[1]
-        )  # of each service by a client, in an episode
+        n_services = game.model.capacity.shape[1]
+        tries = game.episode_length / n_services  # of each service by a client, in an episode
         episodes = math.ceil(
             min(_COMPOSING_TRIES / tries, _COMPOSING_STEPS / len(game.agents) / game.episode_length)
         )
