@@ -42,7 +42,7 @@ test-frameworks:
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	.venv-lowest/bin/python tests/lowest_versions.py > .venv-lowest/pins.txt
-	.venv-lowest/bin/python -m pip install --quiet -c constraints.txt -c .venv-lowest/pins.txt -e ".[dev]"
+	.venv-lowest/bin/python -m pip install --quiet -c constraints.txt -c .venv-lowest/pins.txt -e ".[test]"
 	.venv-lowest/bin/pytest $(SIDE_BY_SIDE)
 
 $(BIN)/python:
