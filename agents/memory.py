@@ -14,7 +14,7 @@ import numpy as np
 from agents.primitives.index import Index, find_or_add
 from agents.primitives.schedules import rate_at
 from agents.values import Values, invalidate
-from servicezoo_core.jit import joining, kernel, record
+from servicezoo_core.jit import cached_kernel, joining, kernel, record
 from servicezoo_core.streams import keyed
 
 STATE_POOL = 0  # `Memory.used[0]` counts table rows; a learner may number further pools
@@ -150,7 +150,7 @@ def _perceive(seat: Any, view: Any, plan: Any, timestep: Timestep) -> None:
 def stepper(advance: Advance) -> Advance:
     """`advance`, after the bookkeeping of seats and before that of episodes."""
 
-    @kernel
+    @cached_kernel
     @joining(advance)
     def step(memory: Memory, timestep: Timestep) -> None:
         setup, clock = memory.setup, memory.clock[0]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from gymnasium import spaces
 
-from servicezoo_core.jit import compiled, joining, kernel
+from servicezoo_core.jit import cached_kernel, compiled, joining, kernel
 from servicezoo_core.streams import below, keyed
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def clocked(rules: Rules) -> Rules:
     """The rules with the clocks, streams and truncation that all games share. Loops call these."""
     start, move = rules
 
-    @kernel
+    @cached_kernel
     @joining(start)
     def reset(world: World, env: int) -> None:
         frame = world.frame
@@ -77,7 +77,7 @@ def clocked(rules: Rules) -> Rules:
             frame.reward[env, agent] = 0.0
         start(world, env)
 
-    @kernel
+    @cached_kernel
     @joining(move)
     def step(world: World, actions: np.ndarray, env: int) -> None:
         frame = world.frame

@@ -86,12 +86,13 @@ def _loop(rules: Rules, advance: Advance) -> Callable[..., bool]:
     ) -> bool:
         """Returns whether the budget is spent. It can pause at any step."""
         frame, tally, clock = world.frame, tallies[0], memory.clock[0]
+        env = np.int64(0)  # a literal would have a type of its own, for which the rules compile again
         for _ in range(max_steps):
             if is_full(memory.used, memory.setup.limits):
                 break
             episode = tally.episodes
             if frame.terminated[0] or frame.truncated[0]:
-                reset(world, 0)
+                reset(world, env)
                 tally.weight = 1.0
             elif tally.started:
                 invocations = 0
@@ -99,7 +100,7 @@ def _loop(rules: Rules, advance: Advance) -> Callable[..., bool]:
                     actions[0, agent] = memory.seats[agent].action
                     waits = len(sources.waiting) > 0 and sources.waiting[0, agent]
                     invocations += not (timestep.agents[agent].own_done or waits)
-                step(world, actions, 0)
+                step(world, actions, env)
                 for agent in range(len(memory.seats)):
                     ledger[episode, RETURNS + agent] += frame.reward[0, agent]
                     ledger[episode, DISCOUNTED] += tally.weight * frame.reward[0, agent]

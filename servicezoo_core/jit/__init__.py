@@ -17,6 +17,7 @@ from servicezoo_core.jit.cache import CodeCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 _AS_PYTHON = bool(numba.config.DISABLE_JIT)
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}  # nothing is called from C
+_KERNEL_OPTIONS = {**internals.NO_REFERENCE_COUNTS, **internals.ONLY_INLINED, **_OPTIONS, "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
@@ -26,18 +27,26 @@ def kernel(function: Function) -> Function:
     named tuples of arrays free to pass. So it may not allocate, and it must not return an
     array to a `compiled` function.
     """
-    options = {**internals.NO_REFERENCE_COUNTS, **internals.ONLY_INLINED, **_OPTIONS, "forceinline": True}
-    function.jit_options = options  # type: ignore[attr-defined]
-    return register_jitable(**options)(function)
+    function.jit_options = _KERNEL_OPTIONS  # type: ignore[attr-defined]
+    return register_jitable(**_KERNEL_OPTIONS)(function)
+
+
+def cached_kernel(function: Function) -> Function:
+    """A large kernel that several entry points share, cached on disk. Only compiled code may call it."""
+    return function if _AS_PYTHON else _cached(function, no_cpython_wrapper=True, **_KERNEL_OPTIONS)
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(**options)(function)
+    internals.use_cache(dispatcher, CodeCache(function))
+    return dispatcher
 
 
 def compiled(function: Function) -> Function:
     """Compile an entry point that Python calls, and cache it on disk. It may allocate."""
     if _AS_PYTHON:  # hashes wrap around on purpose
         return np.errstate(all="ignore")(function)
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    internals.use_cache(dispatcher, CodeCache(function))
-    return dispatcher
+    return _cached(function, nogil=True, **_OPTIONS)
 
 
 def joining(*parts: Callable[..., Any]) -> Callable[[Function], Function]:

@@ -49,54 +49,60 @@ def _code_parts(code: CodeType) -> Iterator[CodeType]:
 
 
 class _Description:
-    """All that Numba freezes into machine code for a value, as things whose `repr` says it."""
+    """All that Numba freezes into machine code for a value: `parts` are things whose `repr` says it."""
 
-    def __init__(self) -> None:
+    def __init__(self, value: Any) -> None:
+        self.parts: list[Any] = []
         self._seen: set[Any] = set()
         # An @overload stands in for a function or a method, and nothing in that one leads to it.
-        self._extensions = [one for one in internals.extensions() if _package(one[1]) not in _LIBRARIES]
+        self._extensions = [
+            (key, getattr(key, "__name__", key), _package(key) == "_operator", code, options)
+            for key, code, options in internals.extensions()
+            if _package(code) not in _LIBRARIES
+        ]
+        self._add(value, ())
 
-    def _of_function(self, function: FunctionType) -> Iterator[Any]:
+    def _add_function(self, function: FunctionType) -> None:
         parts = list(_code_parts(function.__code__))
         names = tuple(name for part in parts for name in part.co_names)
         for part in parts:
             constants = [value for value in part.co_consts if not isinstance(value, CodeType)]
-            yield part.co_code, part.co_names, part.co_varnames, constants
+            self.parts.append((part.co_code, part.co_names, part.co_varnames, constants))
         used = [function.__globals__[name] for name in names if name in function.__globals__]
         used += [cell.cell_contents for cell in function.__closure__ or ()]
-        for key, code, options in self._extensions:
-            by_name = getattr(key, "__name__", key) in names or _package(key) == "_operator"
-            if by_name or any(key is value for value in used):
+        identities = set(map(id, used))
+        for key, name, is_operator, code, options in self._extensions:
+            if name in names or is_operator or id(key) in identities:
                 used += [code, repr(options)]
-        yield from self.of((function.__defaults__, *used), names)
+        self._add((function.__defaults__, *used), names)
 
-    def of(self, value: Any, names: tuple[str, ...] = ()) -> Iterator[Any]:
+    def _add(self, value: Any, names: tuple[str, ...]) -> None:
         """`names` are the attributes in use, by which a module's contents are reached."""
-        value, options = internals.unwrapped(value)
+        (value, options), note = internals.unwrapped(value), self.parts.append
         if isinstance(value, FunctionType):
-            yield value.__module__, value.__qualname__, options
+            note((value.__module__, value.__qualname__, options))
             if value not in self._seen and _package(value) not in _LIBRARIES:
                 self._seen.add(value)
-                yield from self._of_function(value)
+                self._add_function(value)
         elif isinstance(value, ModuleType):
-            yield value.__name__
+            note(value.__name__)
             if (value, names) not in self._seen and _package(value) not in _LIBRARIES:
                 self._seen.add((value, names))
-                yield from self.of([vars(value).get(name) for name in names], names)
+                self._add([vars(value).get(name) for name in names], names)
         elif isinstance(value, tuple | list):
-            yield type(value), getattr(value, "_fields", None), len(value)
+            note((type(value), getattr(value, "_fields", None), len(value)))
             for item in value:
-                yield from self.of(item, names)
+                self._add(item, names)
         elif (held := internals.members(value)) is not None:
-            yield from self.of(held, names)
+            self._add(held, names)
         elif isinstance(value, np.ndarray):
-            yield value.dtype, value.shape, value.tobytes()
+            note((value.dtype, value.shape, value.tobytes()))
         elif isinstance(value, type) and not hasattr(value, "class_type"):
-            yield value, getattr(value, "_fields", None), getattr(value, "__members__", None)
+            note((value, getattr(value, "_fields", None), getattr(value, "__members__", None)))
         elif isinstance(value, _VALUES | BuiltinFunctionType) or internals.is_plain_type(value):
-            yield value
+            note(value)
         elif _package(value) == "numpy" and callable(value):
-            yield value.__qualname__
+            note(value.__qualname__)
         else:
             raise _OpaqueError(value)
 
@@ -109,9 +115,7 @@ class CodeCache:
 
     def path(self, signature: Any, context: Any) -> Path:
         toolchain = sys.version, numba.__version__, np.__version__, numba.config.BOUNDSCHECK, numba.config.OPT
-        key = repr(
-            (toolchain, internals.processor(context), list(_Description().of((self._function, signature))))
-        )
+        key = repr((toolchain, internals.processor(context), _Description((self._function, signature)).parts))
         return cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.code"
 
     def load(self, signature: Any, context: Any) -> Any:

@@ -29,6 +29,7 @@ class _KernelCompiler(compiler.Compiler):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.state.library = _InlinedCode(self.state.targetctx.codegen(), "kernel")
+        self.state.library.enable_object_caching()
 
 
 # This saves a quarter of the time to compile, and nothing else depends on it.

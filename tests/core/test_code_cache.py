@@ -70,6 +70,23 @@ def test_no_edit_to_another_file_leaves_stale_code(project):
         assert run(project) == [expected, expected, "0"]
 
 
+SHARED = """
+import numba, numpy as np, rules
+from servicezoo_core.jit import cached_kernel
+
+shared = cached_kernel(lambda pair: rules.rule(pair))
+uncached = numba.njit(lambda pair: shared(pair) + 1)
+print(uncached(rules.Pair(np.array([1]), np.array([10]))), sum(shared.stats.cache_hits.values()))
+"""
+
+
+def test_a_cached_kernel_serves_a_new_caller_until_it_is_edited(project):
+    (project / "main.py").write_text(SHARED)
+    assert [run(project), run(project)] == [["103", "0"], ["103", "1"]]
+    (project / "constants.py").write_text("BONUS = 200")
+    assert run(project) == ["203", "0"]
+
+
 def test_processes_that_compile_at_once_leave_a_sound_cache(project):
     racers = [start(project) for _ in range(2)]
     assert [racer.communicate()[0].split()[:2] for racer in racers] == [["102", "102"]] * 2
