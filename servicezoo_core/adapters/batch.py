@@ -172,26 +172,32 @@ class Batch:
     def reset(self, seed: Any = None, options: Mapping[str, Any] | None = None) -> None:
         """Start a new episode in every env, or in those of `options["reset_mask"]`."""
         frame = self.world.frame
-        if seed is None and not options and self.seeded:
+        if options and "reset_mask" in options:
+            envs = self._reset_some(np.asarray(options["reset_mask"]), seed, options.get("episode"))
+        else:
+            if seed is not None or options or not self.seeded:
+                self.rewind(seed, (options or {}).get("episode"))
             frame.terminated.fill(True)
             self.reset_finished()
-            return
-        options = options or {}
-        chosen = np.asarray(options.get("reset_mask", np.ones_like(frame.terminated)))
+            envs = range(len(self.actions))
+        for env in envs if options else ():
+            self.game.apply_options(self.world, env, options or {})
+
+    def _reset_some(self, chosen: np.ndarray, seed: Any, episode: int | None) -> Sequence[int]:
+        """Reset the chosen envs, and return their numbers. The others keep their seeds and clocks."""
+        frame = self.world.frame
         if chosen.shape != frame.terminated.shape or chosen.dtype != bool:
             raise ValueError(f"reset_mask must be a bool array of shape {frame.terminated.shape}")
         if not self.seeded and not chosen.all():
             raise ResetNeeded("reset every env once before using reset_mask")
         kept = frame.seed, frame.episode, frame.terminated, frame.truncated
         others = [array[~chosen] for array in kept]
-        self.rewind(seed, options.get("episode"))
+        self.rewind(seed, episode)
         frame.terminated[:], frame.truncated[:] = chosen, False
         self.reset_finished()
         for array, values in zip(kept, others, strict=True):
             array[~chosen] = values
-        if options:
-            for env in np.flatnonzero(chosen).tolist():
-                self.game.apply_options(self.world, env, options)
+        return np.flatnonzero(chosen).tolist()
 
     def write_actions(self, actions: Any, shape: tuple[int, ...]) -> None:
         """Copy in actions of any numeric type that have `shape`. `step` checks their range."""

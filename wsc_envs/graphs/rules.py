@@ -57,8 +57,14 @@ class Info(NamedTuple):
 
 
 @kernel
+def _index(value: int) -> int:
+    """Tells the compiler that an index does not count from the end, which spares a test at each use."""
+    return max(value, 0)
+
+
+@kernel
 def _problem(world: World, env: int, plain: bool) -> int:
-    return 0 if plain else world.state.problem[env]
+    return 0 if plain else _index(world.state.problem[env])
 
 
 @kernel
@@ -92,7 +98,7 @@ def reset(world: World, env: int) -> None:
     problem = world.frame.scored[env]
     if problem == NONE:  # unlike `draw_problem`, this draws even for one problem, as the ids' streams do
         problem = below(streams, env, len(tables.initial))
-    state.problem[env] = problem
+    state.problem[env] = problem = _index(problem)
     state.end[env] = NONE
     for edge in range(state.walked.shape[1]):
         state.walked[env, edge] = NONE
@@ -115,7 +121,7 @@ def reset(world: World, env: int) -> None:
 def _choose(world: World, env: int, agent: int, action: int, plain: bool) -> int:
     """The service that the action invokes: a random legal one if it is masked, and NONE at the end."""
     tables, frame = world.model.tables, world.frame
-    problem, node = _problem(world, env, plain), world.state.node[env, agent]
+    problem, node = _problem(world, env, plain), _index(world.state.node[env, agent])
     if tables.counts[problem, node] == 0:
         return NONE
     illegal = action >= tables.counts[problem, node]
@@ -181,8 +187,8 @@ def _join(world: World, env: int, edge: int) -> None:
 
     Each node keeps the edge that joined it first, so the choice of path never looks at rewards.
     """
-    tables, state, problem = world.model.tables, world.state, world.state.problem[env]
-    source, target = tables.edges[problem, edge, 0], tables.edges[problem, edge, 1]
+    tables, state, problem = world.model.tables, world.state, _problem(world, env, False)
+    source, target = _index(tables.edges[problem, edge, 0]), _index(tables.edges[problem, edge, 1])
     if state.parent[env, target] != NONE:
         return
     if source != tables.initial[problem] and state.parent[env, source] == NONE:
@@ -190,11 +196,11 @@ def _join(world: World, env: int, edge: int) -> None:
     state.parent[env, target], state.stack[env, 0], height = edge, target, 1
     while height:
         height -= 1
-        node = state.stack[env, height]
+        node = _index(state.stack[env, height])
         if tables.counts[problem, node] == 0 and state.end[env] == NONE:
             state.end[env] = node
-        for onward in range(tables.first_edge[problem, node], tables.first_edge[problem, node + 1]):
-            target = tables.edges[problem, onward, 1]
+        for onward in range(_index(tables.first_edge[problem, node]), tables.first_edge[problem, node + 1]):
+            target = _index(tables.edges[problem, onward, 1])
             if state.walked[env, onward] != NONE and state.parent[env, target] == NONE:
                 state.parent[env, target], state.stack[env, height] = onward, target
                 height += 1
@@ -203,8 +209,8 @@ def _join(world: World, env: int, edge: int) -> None:
 @kernel
 def _move(world: World, env: int, agent: int, service: int, plain: bool) -> None:
     state, problem = world.state, _problem(world, env, plain)
-    edge = _draw_edge(world, env, problem, service)
-    target = world.model.tables.edges[problem, edge, 1]
+    edge = _index(_draw_edge(world, env, problem, service))
+    target = _index(world.model.tables.edges[problem, edge, 1])
     first_row = 0 if plain else world.frame.mask_row[env, agent] - state.node[env, agent]
     _place(world, env, agent, target, first_row + target, plain)
     if plain or state.node.shape[1] == 1:  # a lone walker joins as it goes, and needs no search
@@ -257,7 +263,7 @@ def _fetch_for(world: World, actions: np.ndarray, env: int, n_agents: int, plain
     tables, state, problem = world.model.tables, world.state, _problem(world, env, plain)
     _, n_services, width = tables.services.shape
     for agent in range(n_agents):
-        node = state.node[env, agent]
+        node = _index(state.node[env, agent])
         row = (problem * n_services + tables.first[problem, node] + actions[env, agent]) * width
         prefetch(tables.services, row)
         prefetch(tables.services, row + width - 1)
@@ -277,7 +283,7 @@ def _step(world: World, actions: np.ndarray, env: int, plain: bool) -> None:
     shared, all_done = 0.0, True
     for agent in range(n_agents):
         service = state.invoked[env, agent]
-        if service == NONE:
+        if service < 0:  # NONE
             _clear(info, env, agent)
             continue
         reward = _call(world, env, agent, service, plain)
