@@ -12,6 +12,7 @@ import importlib
 import importlib.metadata
 import importlib.util
 import json
+import os
 import platform
 import sys
 import tempfile
@@ -48,17 +49,17 @@ def digest(value: Any) -> str:
 
 
 @functools.lru_cache(maxsize=2**16)
-def _contents_digest(path: Path, size: int, modified: int) -> str:
-    with path.open("rb") as file:
-        if path.suffix in SOURCE_SUFFIXES:  # a checkout on Windows has the same code
+def _contents_digest(path: str, size: int, modified: int) -> str:
+    with open(path, "rb") as file:
+        if path.endswith(SOURCE_SUFFIXES):  # a checkout on Windows has the same code
             return digest(file.read().replace(b"\r\n", b"\n"))
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: Path | str) -> str:
     """A hash of a file's contents, which is read again only if it has been written since."""
-    status = path.stat()
-    return _contents_digest(path, status.st_size, status.st_mtime_ns)
+    status = os.stat(path)
+    return _contents_digest(str(path), status.st_size, status.st_mtime_ns)
 
 
 def locations(name: str, search: list[str] | None = None) -> list[Path]:
@@ -74,14 +75,15 @@ def locations(name: str, search: list[str] | None = None) -> list[Path]:
 
 def our_files() -> list[Path]:
     """Every module and built-in table of ours, but for those that only plan, store and show runs."""
-    bench = Path(__file__).parents[1]
-    paths = (path for name in OUR_PACKAGES for folder in locations(name) for path in folder.rglob("*"))
-    return [
-        path
-        for path in paths
-        if path.suffix in SOURCE_SUFFIXES
-        and not (path.is_relative_to(bench) and path.relative_to(bench).parts[0] in _AROUND_RUNS)
-    ]
+    bench, paths = str(Path(__file__).parents[1]), []
+    for root in (root for name in OUR_PACKAGES for root in locations(name)):
+        for folder, below, names in os.walk(root):
+            skipped = _AROUND_RUNS if folder == bench else ()
+            below[:] = [name for name in below if name not in (*skipped, "__pycache__")]
+            paths += [
+                Path(folder, name) for name in names if name.endswith(SOURCE_SUFFIXES) and name not in skipped
+            ]
+    return paths
 
 
 def our_code() -> str:

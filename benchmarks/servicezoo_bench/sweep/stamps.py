@@ -15,15 +15,16 @@ _LARGE = 2**26  # bytes; the size and the date stand for the contents of a large
 _CODE_SUFFIXES = (*sources.SOURCE_SUFFIXES, ".so", ".pyd", ".dll", ".dylib")
 
 
-def _files_under(path: Path) -> Iterator[Path]:
+def _files_under(path: Path) -> Iterator[str]:
+    """As text, since an installed package has thousands of files, and paths are slow to make."""
     if path.is_file():
-        yield path
+        yield str(path)
     for folder, below, names in os.walk(path, followlinks=True):
         below[:] = [name for name in below if name != "__pycache__" and name[0] != "."]
         if "sweep.json" in names:  # a sweep's results are no input
             below.clear()
         else:
-            yield from filter(Path.is_file, (Path(folder, name) for name in names))
+            yield from filter(os.path.isfile, (os.path.join(folder, name) for name in names))
 
 
 class Stamps:
@@ -37,19 +38,17 @@ class Stamps:
         self._locations = functools.cache(functools.partial(sources.locations, search=search))
 
     def _hash_path(self, path: Path, is_code: bool) -> str | None:
-        installed, parts = is_installed(path), {}
+        installed, parts, root = is_installed(path), {}, str(path)
         for count, file in enumerate(_files_under(path)):
             if count > MAX_FILES:
                 return None
-            if is_code and not installed and file.suffix not in _CODE_SUFFIXES:
+            if is_code and not installed and not file.endswith(_CODE_SUFFIXES):
                 continue  # such as a log; what the run reads of these is among its data
-            status = file.stat()
+            status = os.stat(file)
             if self._began < status.st_mtime < time.time() + 1:
                 return None  # edited during the sweep, so the run may have seen either version
             large = status.st_size if installed else (status.st_size, status.st_mtime_ns)
-            parts[file.relative_to(path).as_posix()] = (
-                large if status.st_size > _LARGE else sources.file_digest(file)
-            )
+            parts[file.removeprefix(root)] = large if status.st_size > _LARGE else sources.file_digest(file)
         return sources.digest(parts) if path.exists() else None
 
     def _of_package(self, name: str, theirs: list[str]) -> list[str | None]:
