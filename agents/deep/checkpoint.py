@@ -12,7 +12,7 @@ from servicezoo_core.checks import known_keywords
 from servicezoo_core.io.files import FilePath, blaming, load_archive, save_archive
 from servicezoo_core.io.schema import Schema, validated
 
-KIND, VERSION = "deep", 1
+KIND, VERSION = "deep", 2
 _ADAM = ("step", "exp_avg", "exp_avg_sq")
 
 
@@ -70,6 +70,13 @@ def save(learner: Any, path: FilePath, overwrite: bool) -> None:
     save_archive(path, KIND, VERSION, header, arrays, overwrite=overwrite)
 
 
+def _from_version_1(arrays: dict[str, np.ndarray], actor: Any) -> None:
+    """Its scorers have no gates. The fit that ranks candidates had fewer columns, so its sums start anew."""
+    if actor.scorer is not None:
+        arrays["actor.first.gates"] = np.ones(actor.first.gates.shape, np.float32)
+        arrays["actor.scorer.products"] = np.zeros(actor.scorer.products.shape, np.float32)
+
+
 def load(kind: Any, path: FilePath, env: Any, device: str, transfer: bool) -> Any:
     fields, arrays = load_archive(path, KIND, VERSION)
     with blaming(path):
@@ -88,6 +95,8 @@ def load(kind: Any, path: FilePath, env: Any, device: str, transfer: bool) -> An
             raise ValueError(f"it was trained on the features {header.features}, not {here['features']}")
         if header.features is None and header.problem != here["problem"] and not transfer:
             raise ValueError("it was trained on another problem. To load it anyway, pass transfer=True.")
+        if header.version == 1:
+            _from_version_1(arrays, learner.actor)
         for name, tensor in _tensors(learner).items():
             array, current = arrays.get(name), tensor.cpu().numpy()
             if array is None or (array.shape, array.dtype) != (current.shape, current.dtype):

@@ -15,6 +15,7 @@ MAX_TABLE = 2**20  # logits; an index view with more gets embeddings and an MLP
 TABLE_GAIN = 10.0  # each entry of a table learns from few samples, so it takes longer steps
 GATE = 0.2  # on the context's way to the scorer's last layer, which learns best if it moves slowly
 STATE_GATE = 0.05  # on a centralised critic's wide extra input, which would drown the agent's own in noise
+SUMMARY_GATE = 0.1  # likewise, on the many summaries of a candidate set that the actor reads
 MASKED = -1e9  # a logit whose probability is 0, and whose term of the entropy is not NaN
 
 
@@ -63,9 +64,10 @@ class StandardizedLinear(nn.Linear):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__(width, hidden)
         self.moments = Moments(width, least_std=0.1)
+        self.register_buffer("gates", None)  # [input], if some are to count for less
 
     def parts(self) -> tuple[Tensor, Tensor]:
-        weight = self.weight / self.moments.std
+        weight = (self.weight if self.gates is None else self.weight * self.gates) / self.moments.std
         return weight, self.bias - weight @ self.moments.mean
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -92,7 +94,7 @@ class Embeddings(nn.Embedding):
 class CandidateScorer(nn.Module):
     """One small network scores every candidate, so it serves any number of them, on any problem."""
 
-    def __init__(self, n_features: int, context: int, hidden: int) -> None:
+    def __init__(self, n_features: int, n_own: int, context: int, hidden: int) -> None:
         super().__init__()
         self.first = StandardizedLinear(2 * n_features + 2, hidden)
         self.context = nn.Linear(context, hidden, bias=False)
@@ -100,8 +102,9 @@ class CandidateScorer(nn.Module):
         self.last = nn.Linear(context, hidden)  # gives the last layer's weights, so the context can gate it
         for parameter in self.last.parameters():
             parameter.data *= 0.01  # so that play starts out uniform
-        # A least-squares fit of the immediate reward on the chosen candidate's features and a constant.
-        self.register_buffer("products", torch.zeros(n_features + 1, n_features + 2))
+        # A least-squares fit of the immediate reward on the chosen candidate's features. The agent's own
+        # and a constant take up what does not depend on the choice.
+        self.register_buffer("products", torch.zeros(n_features + n_own + 1, n_features + n_own + 2))
         self.register_buffer("worth", torch.zeros(n_features))
 
     def forward(self, candidates: Tensor, context: Tensor) -> Tensor:
@@ -111,16 +114,18 @@ class CandidateScorer(nn.Module):
         hidden = self.second(hidden.flatten(0, -2)).relu_().view_as(hidden)
         return (hidden * self.last(GATE * context).unsqueeze(-2)).sum(-1)
 
-    def adapt(self, candidates: Tensor, actions: Tensor, rewards: Tensor, acting: Tensor) -> None:
+    def adapt(self, inputs: Inputs, actions: Tensor, rewards: Tensor, acting: Tensor) -> None:
         """Learn the scale of the features, and the weights by which `standings` ranks candidates."""
-        self.first.adapt(candidates)
-        rows = candidates.flatten(0, -3)
-        chosen = rows[torch.arange(len(rows)), actions.flatten(), : len(self.worth)]
-        columns = torch.column_stack([chosen, torch.ones_like(chosen[:, 0]), rewards.flatten()])
+        assert inputs.candidates is not None
+        self.first.adapt(inputs.candidates)
+        rows, n_features = inputs.candidates.flatten(0, -3), len(self.worth)
+        chosen = rows[torch.arange(len(rows)), actions.flatten(), :n_features]
+        own = inputs.context.flatten(0, -2)[:, : -SUMMARIES * n_features]
+        columns = torch.column_stack([chosen, own, torch.ones_like(chosen[:, 0]), rewards.flatten()])
         self.products += (acting.reshape(-1, 1) * columns[:, :-1]).T @ columns
         products = self.products.cpu().double() / max(self.products[-1, -2].item(), 1)
         ridge = 1e-5 * torch.eye(len(products))
-        self.worth.copy_(torch.linalg.solve(products[:, :-1] + ridge, products[:, -1])[:-1])
+        self.worth.copy_(torch.linalg.solve(products[:, :-1] + ridge, products[:, -1])[:n_features])
 
 
 class Categorical:
@@ -206,7 +211,9 @@ class Actor(nn.Module):
         else:
             self.first = _first_layer(layout, settings)
             if layout.view is not None:
-                self.scorer = CandidateScorer(_n_features(layout, settings), hidden, settings.scorer_hidden)
+                n_features, n_own = _n_features(layout, settings), len(layout.view.agent_features)
+                self.scorer = CandidateScorer(n_features, n_own, hidden, settings.scorer_hidden)
+                self.first.gates = torch.tensor([1.0] * n_own + [SUMMARY_GATE] * SUMMARIES * n_features)
             else:
                 self.head = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, n_outputs))
                 self.head[-1].weight.data *= 0.01  # so that play starts out uniform
@@ -266,7 +273,7 @@ class Actor(nn.Module):
         if self.table is None:
             self.first.adapt(inputs.context)
         if self.scorer is not None:
-            self.scorer.adapt(inputs.candidates, actions, rewards, acting)
+            self.scorer.adapt(inputs, actions, rewards, acting)
 
 
 class Critic(nn.Module):

@@ -14,10 +14,9 @@ import wsc_envs
 from agents import deep
 from agents.deep import ppo
 from agents.deep.candidates import CandidateView, ServiceMemory, standings
-from agents.deep.networks import Categorical
+from agents.deep.networks import CandidateScorer, Categorical, Inputs
 from servicezoo_core.checks import UnsupportedEnv
 
-SAMPLE = Path(__file__).with_name("deep-v1.npz")
 SMALL = {"num_envs": 8, "minibatch": 64}
 
 
@@ -226,11 +225,28 @@ def test_a_lone_agent_is_greedy_and_a_team_samples():
     assert not deep.IPPO(team()).policy.greedy
 
 
-def test_a_stored_checkpoint_of_version_1_plays_as_it_did():
+@pytest.mark.parametrize(("version", "steps", "log_prob"), [(1, 9984, -0.99297), (2, 10_000, -0.00083)])
+def test_a_stored_checkpoint_plays_as_it_did_and_trains_on(version, steps, log_prob):
+    """`log_prob` is that of the first action, as the code that wrote the file gave it."""
     env = gymnasium.make("wsc/Composition-v0", view="candidates", n_states=10, n_services=20, problem_seed=7)
-    learner = deep.IPPO.load(SAMPLE, env)
-    assert learner.steps == 9984
+    learner = deep.IPPO.load(Path(__file__).with_name(f"deep-v{version}.npz"), env)
+    first = learner.policy.decide(env.reset(seed=0)[0][None, None], None)
+    assert (learner.steps, first.log_probs.item()) == (steps, pytest.approx(log_prob, abs=1e-4))
     assert wsc_envs.evaluate(learner.policy, env).normalized > 0.8
+    learner.train(env, 400)
+    assert wsc_envs.evaluate(learner.policy, env).normalized > 0.8
+
+
+def test_a_candidate_is_not_credited_with_what_the_agents_own_features_pay():
+    """Here a reward is a gain over what the agent had, and one who has much tends to choose much again."""
+    generator = torch.Generator().manual_seed(0)
+    had, change, other = torch.randn(3, 500, 1, 1, generator=generator)
+    value = had + 0.5 * change
+    candidates = torch.cat([value, other, torch.zeros(500, 1, 4)], -1)[:, :, None]
+    inputs = Inputs(torch.cat([had, torch.zeros(500, 1, 6)], -1), candidates, None)
+    scorer = CandidateScorer(n_features=2, n_own=1, context=4, hidden=4)
+    scorer.adapt(inputs, torch.zeros(500, 1, dtype=torch.int64), value - had + 3, torch.ones(500, 1))
+    assert scorer.worth.tolist() == pytest.approx([1, 0], abs=1e-3)
 
 
 def test_a_checkpoint_is_refused_where_it_does_not_belong(tmp_path):
