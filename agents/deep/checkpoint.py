@@ -77,6 +77,15 @@ def _from_version_1(arrays: dict[str, np.ndarray], actor: Any) -> None:
         arrays["actor.scorer.products"] = np.zeros(actor.scorer.products.shape, np.float32)
 
 
+def _to_restore(learner: Any, arrays: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    """A scorer takes a problem of any size. Its critic's layer for the global state then starts anew."""
+    tensors, layer = _tensors(learner), learner.critic.state
+    stored = arrays.get("critic.state.weight")
+    if learner.actor.scorer is None or layer is None or stored is None or stored.shape == layer.weight.shape:
+        return tensors
+    return {name: tensor for name, tensor in tensors.items() if "critic.state." not in name}
+
+
 def load(kind: Any, path: FilePath, env: Any, device: str, transfer: bool) -> Any:
     fields, arrays = load_archive(path, KIND, VERSION)
     with blaming(path):
@@ -97,7 +106,7 @@ def load(kind: Any, path: FilePath, env: Any, device: str, transfer: bool) -> An
             raise ValueError("it was trained on another problem. To load it anyway, pass transfer=True.")
         if header.version == 1:
             _from_version_1(arrays, learner.actor)
-        for name, tensor in _tensors(learner).items():
+        for name, tensor in _to_restore(learner, arrays).items():
             array, current = arrays.get(name), tensor.cpu().numpy()
             if array is None or (array.shape, array.dtype) != (current.shape, current.dtype):
                 raise ValueError(f"its {name} is missing, or does not fit an env of this size")

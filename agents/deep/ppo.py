@@ -275,7 +275,8 @@ class IPPO:
 
         Args:
             path: The file.
-            env: An env like the one that it was trained on. A candidate scorer takes any problem.
+            env: An env like the one that it was trained on. A candidate scorer takes any problem; on one of
+                another size, the part of MAPPO's critic that reads the global state starts anew.
             device: Where the networks run.
             transfer: Whether to load a table or an MLP onto another problem than it was trained on.
         """

@@ -70,7 +70,13 @@ def read_json(path: FilePath, limit: int = MAX_FILE_BYTES) -> Any:
 
 def check_format(header: Any, path: FilePath, kind: str, version: int) -> None:
     """Require `{"format": "servicezoo.<kind>", "version": 1..version}`."""
-    if not isinstance(header, dict) or header.get("format") != f"servicezoo.{kind}":
+    stated = header.get("format") if isinstance(header, dict) else None
+    if stated != f"servicezoo.{kind}":
+        if isinstance(stated, str) and stated.startswith("servicezoo."):
+            raise ValueError(
+                f"{path} is not a {kind} file, but a {stated!r:.40} one. The manual's page on file formats "
+                "says what reads that."
+            )
         raise ValueError(f'{path} is not a {kind} file: it lacks "format": "servicezoo.{kind}"')
     found = header.get("version")
     if type(found) is not int or found < 1:

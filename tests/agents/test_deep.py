@@ -249,6 +249,22 @@ def test_a_candidate_is_not_credited_with_what_the_agents_own_features_pay():
     assert scorer.worth.tolist() == pytest.approx([1, 0], abs=1e-3)
 
 
+def test_a_scorer_with_a_centralised_critic_loads_onto_another_size(tmp_path):
+    learner, larger = (
+        deep.MAPPO(hidden_qos(), **SMALL),
+        team("wsc/hidden_qos-v0", view="candidates", rounds=9),
+    )
+    learner.train(hidden_qos(), 160)
+    learner.save(tmp_path / "team.npz")
+    loaded = deep.MAPPO.load(tmp_path / "team.npz", larger)
+    assert wsc_envs.evaluate(loaded.policy, larger) == wsc_envs.evaluate(learner.policy, larger)
+    assert torch.equal(loaded.critic.last.weight, learner.critic.last.weight)
+    loaded.train(larger, 80)
+    assert weights(loaded).isfinite().all()
+    with pytest.raises(ValueError, match=r"not a checkpoint file, but a 'servicezoo\.deep' one"):
+        agents.load(tmp_path / "team.npz", larger)
+
+
 def test_a_checkpoint_is_refused_where_it_does_not_belong(tmp_path):
     path = tmp_path / "team.npz"
     deep.IPPO(team()).save(path)
