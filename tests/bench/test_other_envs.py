@@ -90,7 +90,9 @@ def test_a_game_of_ones_own_is_listed_scored_and_swept(tmp_path):
     assert (listed["about"], listed["baselines"]) == ("Split up over the best-paid jobs", ["same-job"])
     for count in "12":  # one process compiles, and then two need not both
         servicezoo("bench", "spec.toml", "--workers", count, "--seeds", count)
+    composed = servicezoo("compose", "--env", "my_game:mine/couriers-v0", "--episodes", "50")
     runs = load_results(folder / "results" / "spec").runs.set_index(["learner", "seed"])
+    assert composed["optimum"] == pytest.approx(runs.loc[("same-job", 0), "optimum"])
     for seed in 0, 1:
         pay = np.random.default_rng(seed).random((3, 5))
         every = np.array(

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from servicezoo_bench.commands.catalog import DropIncomplete
+from servicezoo_bench.commands.listing import import_game
 from servicezoo_bench.commands.output import Json, Out, Overwrite, Seed, json_or_text, pairs
 
 SERVICES, LEARNING, WORKFLOWS = "Services", "Learning", "Workflows"
@@ -34,7 +35,7 @@ def _option(help_text: str, metavar: str, panel: str | None = None, *names: str)
 
 def compose(
     env: Annotated[
-        str | None, _option(f"An id from `servicezoo list`. Default: {DEFAULT_ENV}.", "ID")
+        str | None, _option(f"An id from `servicezoo list`, or MODULE:ID. Default: {DEFAULT_ENV}.", "ID")
     ] = None,
     problem: Annotated[Path | None, _option("A problem file of that env's family.", "FILE")] = None,
     states: Annotated[int | None, _option("Nodes of a random graph.", "N")] = None,
@@ -95,6 +96,9 @@ def compose(
     }
     given = {option: value for option, value in options.items() if value is not None}
     env = env or next((one for option, one in DEFAULT_ENV_WITH.items() if option in given), DEFAULT_ENV)
+    module, _, env = env.rpartition(":")
+    if module:
+        import_game(module)
     keywords = {KEYWORDS[option]: value for option, value in given.items()}
     for key, value in pairs("--set", "KEY=VALUE", settings, json_or_text).items():
         if key in keywords:

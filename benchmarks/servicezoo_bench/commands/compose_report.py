@@ -9,7 +9,7 @@ from servicezoo_bench.commands.output import claim_files, print_table
 from servicezoo_bench.formats import to_csv, to_json
 from servicezoo_core.io.display import new_figure, printable, save_figure
 from servicezoo_core.io.files import write_text
-from servicezoo_core.scores import Score, Table, deviation, normalized
+from servicezoo_core.scores import Metric, Score, Table, deviation, normalized
 
 LISTED_ROWS = 30
 
@@ -86,6 +86,11 @@ def _show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]
     print_table(title, header, rows)
 
 
+def _own_metrics(outcome: Outcome) -> dict[str, Metric]:
+    measured = outcome.main.score.metrics()
+    return {key: metric for key, metric in outcome.job.family.metrics.items() if key in measured}
+
+
 def _score_table(outcome: Outcome, result: dict[str, Any]) -> Table:
     score, baselines = outcome.main.score, result["baselines"]
     played = {name: trained.score for name, trained in outcome.learners.items()} | outcome.rivals
@@ -96,8 +101,7 @@ def _score_table(outcome: Outcome, result: dict[str, Any]) -> Table:
     lines |= {name: baselines[name] for name in outcome.rivals} | result["learners"]
     lines |= {f"best rule: {rule.name}": baselines[rule.name] for rule in [score.best_rule] if rule}
     lines["random play"] = baselines["random"]
-    metrics = {key: metric for key, metric in outcome.job.family.metrics.items() if key in score.metrics()}
-    rows = []
+    metrics, rows = _own_metrics(outcome), []
     for name, one in sorted(lines.items(), key=lambda line: -round(line[1]["quality"], 9)):
         own = played[name].metrics() if name in played else {}
         shown = [format(own[key], metric.format) if own else "" for key, metric in metrics.items()]
@@ -134,7 +138,9 @@ def show(outcome: Outcome, result: dict[str, Any], out: Path | None) -> None:
         _show_table(title, header[:2], [row[:2] for row in table_rows])
     print_table(*_score_table(outcome, result))
 
-    notes = list(result["notes"])
+    notes = ["normalized: 0 for random play and 1 at the optimum."]
+    notes += [f"{metric.label}: {metric.meaning}." for metric in _own_metrics(outcome).values()]
+    notes += result["notes"]
     if problem.get("tightness") is not None:
         notes.append(f"The SLA was made at tightness {problem['tightness']:g}. Give your own with --sla.")
     for name, trained in outcome.learners.items():
@@ -143,7 +149,8 @@ def show(outcome: Outcome, result: dict[str, Any], out: Path | None) -> None:
     if out is not None:
         tables = _table_files(list(outcome.learners))
         whose = ", ".join(f"{file} is {name}'s" for name, file in tables.items())
-        notes.append(f"Wrote the results to {out}: {whose}, and optimum.csv is the solver's.")
+        files = f": {whose}, and optimum.csv is the solver's" if best.tables() else ""
+        notes.append(f"Wrote the results to {out}{files}.")
     print(*map(printable, notes), sep="\n")
 
 

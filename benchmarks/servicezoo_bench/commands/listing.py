@@ -17,8 +17,8 @@ Modules = Annotated[
 ]
 
 
-def _import(module: str) -> None:
-    """From the working directory too, which an installed command does not search by itself."""
+def import_game(module: str) -> None:
+    """Import a module that registers ids. An installed command does not search the working directory."""
     sys.path.append(os.getcwd())
     try:
         importlib.import_module(module)
@@ -35,7 +35,7 @@ def listing(modules: Modules = None, as_json: Json = False) -> None:
     from servicezoo_core.registry import ENTRIES, single_ids, team_ids
 
     for module in modules or ():
-        _import(module)
+        import_game(module)
     apis = dict.fromkeys(team_ids(), "PettingZoo") | dict.fromkeys(single_ids(), "Gymnasium")
     envs: dict[str, dict[str, Any]] = {}
     baselines: dict[tuple[str, str], None] = {}

@@ -159,3 +159,8 @@ def test_defaults_are_shown_and_can_be_set():
 def test_a_range_too_small_to_divide_by_counts_as_constant():
     catalog = Catalog({"cost": [1e-320, 3e-320], "throughput": [1, 2]}, tasks=["a", "a"])
     assert WorkflowProblem(Sequence("a"), catalog, tightness=0.5).assess([1]).utility == 0.5
+
+
+def test_a_probability_for_a_counted_loop_is_refused_with_the_way_to_one_by_chance():
+    with pytest.raises(ValueError, match=r"loop 'paid\?' has a count.*probability="):
+        Workflow(Loop("charge", name="paid?")).with_settings({"retry": 0.2})

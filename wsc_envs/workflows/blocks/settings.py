@@ -8,6 +8,11 @@ from wsc_envs.workflows.blocks.chart import Chart, Split
 from wsc_envs.workflows.blocks.net import INCLUSIVE
 from wsc_envs.workflows.blocks.tree import Block, Choice, Loop, distinct
 
+_BY_CHANCE = (
+    "The loop {!r} has a count, and no branches. To repeat it by chance, give its flow back an attribute "
+    'such as probability="0.2" in the BPMN file, or build it as a Chart.'
+)
+
 
 class Setting(NamedTuple):
     """One number of a workflow.
@@ -102,7 +107,12 @@ def listed(root: Block) -> Iterator[Setting]:
 def changed(root: Block, probabilities: Mapping[str, float] | None, loops: Mapping[str, int] | None) -> Block:
     """A named tree with other settings."""
     rows, most_names = list(listed(root)), _most_names(root)
-    chances = _resolved("branch", [row.name for row in rows if row.kind == "probability"], probabilities)
+    try:
+        chances = _resolved("branch", [row.name for row in rows if row.kind == "probability"], probabilities)
+    except ValueError as error:
+        if counted := [row.name for row in rows if row.kind == "loop" and row.default]:
+            raise ValueError(f"{error}\n{_BY_CHANCE.format(counted[0])}") from None
+        raise
     counts = _resolved("loop", [row.name for row in rows if row.kind != "probability"], loops)
 
     def change(block: Block) -> Block:
