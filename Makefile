@@ -9,8 +9,7 @@ demo: .venv/.base
 	$(BIN)/servicezoo compose
 
 test: .venv/.dev
-	$(MAKE) --jobs 2 lint site
-	$(MAKE) --jobs 2 test-bounds test-rest
+	$(MAKE) --jobs 2 test-rest lint site test-bounds
 
 test-rest: .venv/.dev
 	$(BIN)/pytest $(SIDE_BY_SIDE) --ignore tests/test_properties.py

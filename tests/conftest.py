@@ -20,8 +20,11 @@ gc.set_threshold(100_000)  # compiling makes millions of objects, and each colle
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Compile each kernel once: one worker takes the learners, and tests that start processes come later."""
-    order, part = {"agents": -1, "test_docs.py": 1, "test_examples.py": 1, "bench": 2}, {}
+    """Compile each kernel once: one worker takes the learners, and tests that start processes come later.
+
+    Short files come last, so that neither worker waits long for the other.
+    """
+    order, part = {"agents": -1, "test_docs.py": 1, "test_examples.py": 1, "bench": 2, "wsc": 3}, {}
     for item in items:
         path = item.nodeid.split("::")[0]
         part[item] = order.get(path.split("/")[1], 0)

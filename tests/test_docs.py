@@ -2,10 +2,11 @@
 
 import importlib
 import inspect
+import multiprocessing
 import pathlib
 import re
-import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import nbclient
 import nbformat
@@ -16,22 +17,28 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PUBLIC = """wsc_envs wsc_envs.workflows wsc_envs.marketplace wsc_envs.network ipa_envs
 agents agents.deep agents.sb3 servicezoo_bench""".split()
+LIBRARIES = """gymnasium pettingzoo pydantic pandas matplotlib.figure scipy.optimize networkx
+numba.np.arraymath numba.np.linalg numba.np.npyimpl numba.typed""".split()
+AS_SCRIPT = """
+import runpy, sys
+assert "servicezoo_core" not in sys.modules
+runpy.run_path("page.py", run_name="__main__")
+"""
 
 
 def short(path):
     return str(path.relative_to(ROOT))
 
 
-def run_script(path, folder):
-    result = subprocess.run([sys.executable, path], cwd=folder, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
 @pytest.mark.parametrize("page", [page for page in PAGES if CODE.search(page.read_text())], ids=short)
-def test_a_pages_code_runs(page, tmp_path):
+def test_a_pages_code_runs(page, tmp_path, monkeypatch):
+    """Each in a process of its own, which starts with some libraries loaded, but nothing of ours."""
     (tmp_path / "page.py").write_text("\n".join(CODE.findall(page.read_text())))
-    run_script("page.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(LIBRARIES)
+    with ProcessPoolExecutor(1, context) as process:
+        process.submit(exec, AS_SCRIPT, {}).result()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=short)
