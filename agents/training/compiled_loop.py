@@ -86,7 +86,7 @@ def _loop(rules: Rules, advance: Advance) -> Callable[..., bool]:
     ) -> bool:
         """Returns whether the budget is spent. It can pause at any step."""
         frame, tally, clock = world.frame, tallies[0], memory.clock[0]
-        env = np.int64(0)  # a literal would have a type of its own, for which the rules compile again
+        env: Any = np.int64(0)  # a literal has a type of its own, for which the rules would compile again
         for _ in range(max_steps):
             if is_full(memory.used, memory.setup.limits):
                 break

@@ -17,7 +17,10 @@ from servicezoo_core.jit.cache import CodeCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 _AS_PYTHON = bool(numba.config.DISABLE_JIT)
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}  # nothing is called from C
-_KERNEL_OPTIONS = {**internals.NO_REFERENCE_COUNTS, **internals.ONLY_INLINED, **_OPTIONS, "forceinline": True}
+
+
+def _kernel_options() -> dict[str, Any]:
+    return {**internals.NO_REFERENCE_COUNTS, **internals.ONLY_INLINED, **_OPTIONS, "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
@@ -27,13 +30,13 @@ def kernel(function: Function) -> Function:
     named tuples of arrays free to pass. So it may not allocate, and it must not return an
     array to a `compiled` function.
     """
-    function.jit_options = _KERNEL_OPTIONS  # type: ignore[attr-defined]
-    return register_jitable(**_KERNEL_OPTIONS)(function)
+    function.jit_options = options = _kernel_options()  # type: ignore[attr-defined]
+    return register_jitable(**options)(function)
 
 
 def cached_kernel(function: Function) -> Function:
     """A large kernel that several entry points share, cached on disk. Only compiled code may call it."""
-    return function if _AS_PYTHON else _cached(function, no_cpython_wrapper=True, **_KERNEL_OPTIONS)
+    return function if _AS_PYTHON else _cached(function, no_cpython_wrapper=True, **_kernel_options())
 
 
 def _cached(function: Function, **options: Any) -> Function:
