@@ -12,7 +12,7 @@ from servicezoo_core.jit.cache import cache_folder
 
 # The cluster runs in an empty folder, so the user's module and catalog can reach it only through Ray.
 CLUSTER_AND_SWEEPS = """
-import socket, subprocess, sys
+import inspect, socket, subprocess, sys
 import ray
 
 def sweep(spec, out, address):
@@ -32,7 +32,8 @@ try:
         port = free.getsockname()[1]
     from ray.util.client.server.server import serve
 
-    server = serve("127.0.0.1", port)
+    takes_port = "port" in inspect.signature(serve).parameters  # our lowest Ray takes one address
+    server = serve("127.0.0.1", port) if takes_port else serve(f"127.0.0.1:{port}")
     sweep("spec.toml", "through-client", f"ray://127.0.0.1:{port}")
     server.stop(0)
 finally:
