@@ -77,11 +77,11 @@ def _clear(info: Info, env: int, agent: int) -> None:
 
 
 @kernel
-def _place(world: World, env: int, agent: int, node: int, mask_row: int, plain: bool) -> None:
+def _place(world: World, env: int, problem: int, agent: int, node: int, mask_row: int) -> None:
     world.state.node[env, agent] = node
     world.frame.observation[env, agent, 0] = node
     world.frame.mask_row[env, agent] = mask_row
-    world.info.own_done[env, agent] = world.model.tables.counts[_problem(world, env, plain), node] == 0
+    world.info.own_done[env, agent] = world.model.tables.counts[problem, node] == 0
 
 
 @kernel
@@ -110,7 +110,7 @@ def reset(world: World, env: int) -> None:
         node = tables.initial[problem]
         if agent and not conditions.congestion:  # Def. 4
             node = tables.starts[problem, below(streams, env, tables.n_starts[problem])]
-        _place(world, env, agent, node, block * tables.counts.shape[1] + node, False)
+        _place(world, env, problem, agent, node, block * tables.counts.shape[1] + node)
         _clear(world.info, env, agent)
         state.invoked[env, agent] = NONE
         state.owed[env, agent] = 0.0
@@ -118,10 +118,9 @@ def reset(world: World, env: int) -> None:
 
 
 @kernel
-def _choose(world: World, env: int, agent: int, action: int, plain: bool) -> int:
+def _choose(world: World, env: int, problem: int, agent: int, action: int, plain: bool) -> int:
     """The service that the action invokes: a random legal one if it is masked, and NONE at the end."""
-    tables, frame = world.model.tables, world.frame
-    problem, node = _problem(world, env, plain), _index(world.state.node[env, agent])
+    tables, frame, node = world.model.tables, world.frame, _index(world.state.node[env, agent])
     if tables.counts[problem, node] == 0:
         return NONE
     illegal = action >= tables.counts[problem, node]
@@ -141,10 +140,9 @@ def load_of(state: State, env: int, service: int) -> int:
 
 
 @kernel
-def _call(world: World, env: int, agent: int, service: int, plain: bool) -> float:
+def _call(world: World, env: int, problem: int, episode: int, agent: int, service: int, plain: bool) -> float:
     """Invoke a service, record what was observed, and return Eq. 3 for it."""
     (tables, conditions, _), info, frame = world.model, world.info, world.frame
-    problem, episode = _problem(world, env, plain), frame.episode[env]
     if not plain and conditions.failure_attribute != NONE:
         chance = success_chance(tables, conditions, problem, service, episode)
         if uniform(frame.streams, env) >= chance:
@@ -182,12 +180,12 @@ def _draw_edge(world: World, env: int, problem: int, service: int) -> int:
 
 
 @kernel
-def _join(world: World, env: int, edge: int) -> None:
+def _join(world: World, env: int, problem: int, edge: int) -> None:
     """Spread from a newly walked edge to all that it joins to the initial node (Defs. 5 and 6).
 
     Each node keeps the edge that joined it first, so the choice of path never looks at rewards.
     """
-    tables, state, problem = world.model.tables, world.state, _problem(world, env, False)
+    tables, state = world.model.tables, world.state
     source, target = _index(tables.edges[problem, edge, 0]), _index(tables.edges[problem, edge, 1])
     if state.parent[env, target] != NONE:
         return
@@ -207,12 +205,12 @@ def _join(world: World, env: int, edge: int) -> None:
 
 
 @kernel
-def _move(world: World, env: int, agent: int, service: int, plain: bool) -> None:
-    state, problem = world.state, _problem(world, env, plain)
+def _move(world: World, env: int, problem: int, agent: int, service: int, plain: bool) -> None:
+    state = world.state
     edge = _index(_draw_edge(world, env, problem, service))
     target = _index(world.model.tables.edges[problem, edge, 1])
     first_row = 0 if plain else world.frame.mask_row[env, agent] - state.node[env, agent]
-    _place(world, env, agent, target, first_row + target, plain)
+    _place(world, env, problem, agent, target, first_row + target)
     if plain or state.node.shape[1] == 1:  # a lone walker joins as it goes, and needs no search
         state.walked[env, edge] = service
         if world.info.own_done[env, 0]:
@@ -223,7 +221,7 @@ def _move(world: World, env: int, agent: int, service: int, plain: bool) -> None
             state.load[env, edge] = load_of(state, env, service)
         elif world.model.signal == COMPOSITION:
             state.earned[env, edge], state.owed[env, agent] = state.owed[env, agent], 0.0
-        _join(world, env, edge)
+        _join(world, env, problem, edge)
     elif not world.model.conditions.congestion:
         state.owed[env, agent] = 0.0
 
@@ -276,23 +274,25 @@ def _fetch_for(world: World, actions: np.ndarray, env: int, n_agents: int, plain
 def _step(world: World, actions: np.ndarray, env: int, plain: bool) -> None:
     model, state, info, frame = world
     n_agents, signal = (1, TEAM) if plain else (state.node.shape[1], model.signal)
+    # Read once and passed on, since after any write the compiler would have to read them again.
+    problem, episode = _problem(world, env, plain), _index(frame.episode[env])
     if env + LOOK_AHEAD < len(actions):
         _fetch_for(world, actions, env + LOOK_AHEAD, n_agents, plain)
     for agent in range(n_agents):
-        state.invoked[env, agent] = _choose(world, env, agent, actions[env, agent], plain)
+        state.invoked[env, agent] = _choose(world, env, problem, agent, actions[env, agent], plain)
     shared, all_done = 0.0, True
     for agent in range(n_agents):
         service = state.invoked[env, agent]
         if service < 0:  # NONE
             _clear(info, env, agent)
             continue
-        reward = _call(world, env, agent, service, plain)
+        reward = _call(world, env, problem, episode, agent, service, plain)
         info.own_reward[env, agent] = reward
         shared += reward  # Eq. 6
         if signal == COMPOSITION:
             state.owed[env, agent] += reward
         if plain or not info.failed[env, agent]:
-            _move(world, env, agent, service, plain)
+            _move(world, env, problem, agent, service, plain)
         all_done &= info.own_done[env, agent]
     if not plain:
         _show_teammates(world, env)
