@@ -24,8 +24,8 @@ _NEED_ONE_REWARD_AN_ENV = {
     "NormalizeReward": "Use servicezoo_core.wrappers.NormalizeReward",
 }
 # The last observations are worked out apart when under one env in `_FEW` has ended, and the batch's
-# observations or states hold over `_MANY` numbers. Below that, copying the envs costs more than it saves.
-_FEW, _MANY = 4, 100_000
+# observations, states or masks hold over `_MANY` numbers. Below that, copying costs more than it saves.
+_FEW, _MANY = 4, 2_000_000
 
 
 @compiled
@@ -115,7 +115,8 @@ class TeamVectorEnv(Adapter, gymnasium.vector.VectorEnv):
             seen = identified_space(seen, len(game.agents))
             if "agent_features" in self.metadata:
                 self.metadata["agent_features"] += tuple(f"is_{agent}" for agent in game.agents)
-        width = max(len(game.agents) * math.prod(seen.shape or ()), math.prod(game.state_space.shape))
+        own = max(math.prod(seen.shape or ()), self.batch.world.frame.masks.shape[1] * self._mask_in_info)
+        width = max(len(game.agents) * own, math.prod(game.state_space.shape))
         self._is_wide = self.num_envs * width > _MANY
         pair = self._spaces(self._mask_in_observation, seen)
         self.agent_observation_space, self.agent_action_space = pair
