@@ -89,6 +89,16 @@ def _side_by_side(first: Callable[[], int], second: Callable[[], int]) -> int:
     return status
 
 
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Have glibc reuse each step's arrays, where it would return them to the system and fault them in again.
+
+    It keeps up to twice the largest block that it has seen freed, counting blocks under 32 MiB. This one is
+    never touched, so it costs nothing under any allocator.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 def _new_frame(game: Game, n_envs: int) -> Frame:
     shape = n_envs, len(game.agents)
     everything = np.ones((1, getattr(game.action_space, "n", 1)), np.int8)
@@ -118,6 +128,7 @@ class Batch:
         n_envs = whole("num_envs", n_envs, 1, MAX_ENVS)
         each = sum(array.nbytes for array in leaves(game.allocate(1)))
         fits_memory(f"{n_envs:,} envs", n_envs * each, "Use fewer envs.")
+        _keep_freed_memory()
         self.game = game
         state, info = game.allocate(n_envs)
         self.world = World(game.model, state, info or _NoInfo(), _new_frame(game, n_envs))
