@@ -128,7 +128,8 @@ class Batch:
         n_envs = whole("num_envs", n_envs, 1, MAX_ENVS)
         each = sum(array.nbytes for array in leaves(game.allocate(1)))
         fits_memory(f"{n_envs:,} envs", n_envs * each, "Use fewer envs.")
-        _keep_freed_memory()
+        if n_envs > 1:
+            _keep_freed_memory()
         self.game = game
         state, info = game.allocate(n_envs)
         self.world = World(game.model, state, info or _NoInfo(), _new_frame(game, n_envs))
