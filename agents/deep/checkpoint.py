@@ -8,11 +8,12 @@ import torch
 from pydantic import Field, NonNegativeInt
 
 from agents.deep.settings import Settings
+from agents.problem_identity import ProblemIdentity
 from servicezoo_core.checks import known_keywords
 from servicezoo_core.io.files import FilePath, blaming, load_archive, save_archive
 from servicezoo_core.io.schema import Schema, validated
 
-KIND, VERSION = "deep", 2
+KIND, VERSION = "deep", 3
 _ADAM = ("step", "exp_avg", "exp_avg_sq")
 
 
@@ -36,7 +37,7 @@ class _Header(Schema):
     generator: _Generator
     view: str
     features: list[list[str]] | None  # of a candidate scorer: the candidates' and the agent's
-    problem: str  # the game's fingerprint
+    problem: ProblemIdentity
 
 
 def _tensors(learner: Any) -> dict[str, torch.Tensor]:
@@ -55,7 +56,7 @@ def _tensors(learner: Any) -> dict[str, torch.Tensor]:
 def _env_facts(learner: Any) -> dict[str, Any]:
     view = learner.layout.view
     features = None if view is None else [list(names) for names in view]
-    return {"view": learner.game.view, "features": features, "problem": learner.game.fingerprint()}
+    return {"view": learner.game.view, "features": features}
 
 
 def save(learner: Any, path: FilePath, overwrite: bool) -> None:
@@ -64,6 +65,7 @@ def save(learner: Any, path: FilePath, overwrite: bool) -> None:
         "settings": dataclasses.asdict(learner.settings),
         **{name: getattr(learner, name) for name in ("seed", "steps", "episode")},
         "generator": learner.rng.bit_generator.state,
+        "problem": ProblemIdentity.of(learner.game).model_dump(),
         **_env_facts(learner),
     }
     arrays = {name: tensor.cpu().numpy() for name, tensor in _tensors(learner).items()}
@@ -89,6 +91,8 @@ def _to_restore(learner: Any, arrays: dict[str, np.ndarray]) -> dict[str, torch.
 def load(kind: Any, path: FilePath, env: Any, device: str, transfer: bool) -> Any:
     fields, arrays = load_archive(path, KIND, VERSION)
     with blaming(path):
+        if fields["version"] < 3:  # those have only the fingerprint
+            fields["problem"] = {"fingerprint": fields.get("problem")}
         header = validated(_Header, fields)
         if header.learner != kind.name:
             raise ValueError(f"it holds {header.learner.upper()}, not {kind.name.upper()}")
@@ -102,7 +106,8 @@ def load(kind: Any, path: FilePath, env: Any, device: str, transfer: bool) -> An
         here = _env_facts(learner)
         if header.features != here["features"]:
             raise ValueError(f"it was trained on the features {header.features}, not {here['features']}")
-        if header.features is None and header.problem != here["problem"] and not transfer:
+        takes_any_problem = transfer or header.features is not None
+        if not (takes_any_problem or header.problem.matches(ProblemIdentity.of(learner.game))):
             raise ValueError("it was trained on another problem. To load it anyway, pass transfer=True.")
         if header.version == 1:
             _from_version_1(arrays, learner.actor)

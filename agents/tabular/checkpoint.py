@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from agents.memory import STATE_POOL, Memory
+from agents.problem_identity import ProblemIdentity
 from agents.tabular.layout import Layout, changing_arrays
-from agents.tabular.provenance import ProblemIdentity
 from servicezoo_core.checks import whole
 from servicezoo_core.io.files import FilePath, blaming, load_archive, save_archive
 from servicezoo_core.io.schema import Schema, validated

@@ -8,6 +8,8 @@ import pytest
 from gymnasium import spaces
 
 import agents
+from agents import deep
+from ipa_envs import utilities
 
 SAMPLE = pathlib.Path(__file__).with_name("checkpoint-v1.npz")
 FORMS = [*((name, {}) for name in agents.LEARNERS), ("multi-sarsa", {"form": "joint"})]
@@ -81,6 +83,33 @@ def test_another_problem_of_the_same_size_is_refused_unless_asked(small, tmp_pat
             with pytest.raises(ValueError, match=r"another problem.*transfer=True"):
                 agents.load(path, other)
             assert agents.load(path, other, transfer=True).q.tolist() == team.q.tolist()
+
+
+@pytest.mark.parametrize("kind", [agents.QLearning, deep.IPPO])
+def test_a_checkpoint_loads_on_a_processor_that_rounds_otherwise(kind, make_env, monkeypatch, tmp_path):
+    load, path = agents.load if kind is agents.QLearning else kind.load, tmp_path / "team.npz"
+    here, log1p = make_env("ipa/market-v0"), np.log1p
+    kind(here, seed=0).save(path)
+
+    def one_bit_lower(values):
+        return np.nextafter(log1p(values), 0)
+
+    monkeypatch.setattr(np, "log1p", one_bit_lower)
+    monkeypatch.setitem(utilities._SHAPES, "log", one_bit_lower)
+    there = make_env("ipa/market-v0")
+    assert there.game.fingerprint() != here.game.fingerprint()
+    assert isinstance(load(path, there), kind)
+    with pytest.raises(ValueError, match="another problem"):
+        load(path, make_env("ipa/market-v0", price_step=0.2))
+
+
+def test_an_older_deep_checkpoint_still_knows_its_problem(small, tmp_path):
+    env, path = small("dynamic"), tmp_path / "team.npz"
+    deep.IPPO(env, seed=4).save(path)
+    rewritten(path, lambda header: header.update(version=2, problem=env.game.fingerprint()))
+    assert deep.IPPO.load(path, env).seed == 4
+    with pytest.raises(ValueError, match="another problem"):
+        deep.IPPO.load(path, small("dynamic", problem_seed=1))
 
 
 def test_another_lake_of_the_same_size_is_refused(tmp_path):

@@ -225,7 +225,9 @@ def test_a_lone_agent_is_greedy_and_a_team_samples():
     assert not deep.IPPO(team()).policy.greedy
 
 
-@pytest.mark.parametrize(("version", "steps", "log_prob"), [(1, 9984, -0.99297), (2, 10_000, -0.00083)])
+@pytest.mark.parametrize(
+    ("version", "steps", "log_prob"), [(1, 9984, -0.99297), (2, 10_000, -0.00083), (3, 10_000, -0.00083)]
+)
 def test_a_stored_checkpoint_plays_as_it_did_and_trains_on(version, steps, log_prob):
     """`log_prob` is that of the first action, as the code that wrote the file gave it."""
     env = gymnasium.make("wsc/Composition-v0", view="candidates", n_states=10, n_services=20, problem_seed=7)
