@@ -75,10 +75,7 @@ def test_no_learner_beats_an_exact_optimum(any_id, learner, make_env):
     small = {"n_states": 12, "n_services": 8} if any_id in ("wsc/team-v0", "wsc/Composition-v0") else {}
     env = make_env(any_id, **({"max_cycles": 60} if any_id.startswith("ipa/") else small))
     team = agents.LEARNERS[learner](env, seed=0)
-    # Both loops run the same kernels, and each pair of a game and a learner takes seconds to compile.
-    compiles = learner == "q-learning" or any_id == "wsc/team-v0"
-    history = agents.train(team, env, episodes=60, seed=0, max_steps=None if compiles else 10_000)
-    assert history.compiled == compiles
+    assert agents.train(team, env, episodes=60, seed=0).compiled
     if any_id.startswith("ipa/"):
         score = ipa_envs.evaluate(team.policy, env)
         assert score.welfare.usw <= score.optimum + 1e-9
