@@ -90,7 +90,7 @@ def suite_reference(
     workers: Workers = None,
     ray: Ray = None,
 ) -> None:
-    """Tune and run the suite's baselines, which takes three CPU-hours, and print their scores."""
+    """Tune and run the suite's baselines, which takes some CPU-hours, and print their scores."""
     from servicezoo_bench.task_suite import reference, report
 
     path = file or reference.SHIPPED

@@ -30,7 +30,7 @@ DEEP = "ippo", "mappo"
 TABULAR = *_TEMPORAL_DIFFERENCE, "prioritized-sweeping"
 _FROM_PAPERS = [name + PAPER for name in (*_TEMPORAL_DIFFERENCE, "joint-q-learning")]
 BASELINES = RANDOM, RULE, *_FROM_PAPERS, *TABULAR, *DEEP
-_UNSEEN_TUNING_SEEDS = *TUNING_SEEDS, 1001, 1002  # there, seeds differ about as much as settings do
+_LEARNER_TUNING_SEEDS = *TUNING_SEEDS, 1001, 1002  # seeds differ about as much as settings do
 
 Reference = dict[str, dict[str, Outcome]]  # by baseline and task
 
@@ -134,9 +134,9 @@ def make_reference(
     experiments = []
     for task in chosen:
         able = [name for name in names if task.track == FIXED or name in (RANDOM, RULE, *DEEP)]
-        experiments += [task.experiment([_learner(name, task, rules) for name in able])] if able else []
-        if able and task.track != FIXED:
-            experiments[-1]["tuning"]["seeds"] = list(_UNSEEN_TUNING_SEEDS)
+        if able:
+            experiments.append(task.experiment([_learner(name, task, rules) for name in able]))
+            experiments[-1]["tuning"]["seeds"] = list(_LEARNER_TUNING_SEEDS)
     if not experiments:
         raise ValueError("the tabular learners take only the fixed track")
     results = bench({"experiments": experiments}, Path(out, "baselines"), seeds=SEEDS, **options)
