@@ -41,7 +41,8 @@ class ProblemIdentity(Schema):
 def _rounding() -> str:
     """NumPy takes its logarithms and exponentials from the C library, or with AVX-512 from its own code."""
     values = np.arange(1, 4097) * _GOLDEN / 100
-    return hashlib.sha256(np.array([np.log(values), np.log1p(values), np.exp(-values)])).hexdigest()[:8]
+    results = np.array([np.log(values), np.log1p(values), np.exp(-values)])
+    return hashlib.sha256(results.tobytes()).hexdigest()[:8]
 
 
 def _probe(game: Game) -> list[float]:
